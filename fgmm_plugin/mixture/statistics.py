@@ -1,0 +1,83 @@
+"""The one accumulator. Statistics add, so chunks, utterances and ranks all go through it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..parallel import ALONE, Team
+from .memberships import Membership
+from .moments import Basis, Frames, as_tensor, chunk_length, chunks
+from .parameters import Distance
+from .product import product
+
+SURVEY_CHUNK = 8192
+
+
+@dataclass(frozen=True)
+class Statistics:
+    sums: Tensor  # [..., C, basis.size], float64: each component's weighted moments
+    cost: Tensor  # [...]: the objective, summed over frames
+    basis: Basis
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.sums + other.sums, self.cost + other.cost, self.basis)
+
+
+class Accumulator:
+    """The E step of every model here. Memory does not grow with the number of frames."""
+
+    def __init__(self, distance: Distance, membership: Membership, basis: Basis, dtype: torch.dtype) -> None:
+        self.membership, self.basis = membership, basis
+        self.dtype = basis.precision_for(distance, dtype)
+        # A diagonal distance reads only the first rows of full moments.
+        self.distance_basis = Basis(basis.origin, distance.full)
+        self.coefficients = (self.distance_basis.coefficients(distance) * membership.scale).to(self.dtype)
+
+    def __call__(self, frames: Frames, team: Team = ALONE) -> Statistics:
+        basis, device = self.basis, self.basis.origin.device
+        sums = basis.origin.new_zeros(len(self.coefficients), basis.size)
+        cost = basis.origin.new_zeros(())
+        for chunk in chunks(frames, chunk_length(max(sums.shape), device), device, team):
+            moments = self.distance_basis.expand(chunk, self.dtype)
+            shares, factors, costs = self.membership.weigh(product(self.coefficients, moments))
+            if basis.full != self.distance_basis.full:
+                moments = basis.expand(chunk, self.dtype)
+            sums += product(shares, moments.mul_(factors).T)
+            cost += costs.sum(dtype=torch.float64)
+        return Statistics(team.sum(sums), team.sum(cost), basis)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over the training frames tells before any model exists."""
+
+    mean: Tensor  # [D]
+    variance: Tensor  # [D]; 1 for a constant feature
+    sample: Tensor  # [N, D] frames in random order
+
+
+def survey(frames: Frames, sample_size: int, seed: int, device: torch.device, team: Team = ALONE) -> Survey:
+    count = frames.shape[0]
+    generator = torch.Generator().manual_seed(seed)
+    size = min(sample_size, count)
+    # One frame from each of `size` equal stretches: no list of all frames is ever made.
+    edges = torch.arange(size + 1) * count // size
+    picks = edges[:-1] + (torch.rand(size, generator=generator, dtype=torch.float64) * edges.diff()).long()
+    first = as_tensor(frames[:1]).to(device)
+    sample = first.new_zeros(size, first.shape[1])
+    sums = first.new_zeros(2, first.shape[1], dtype=torch.float64)
+    for start in team.share(range(0, count, SURVEY_CHUNK)):
+        chunk = as_tensor(frames[start : start + SURVEY_CHUNK]).to(device)
+        low, high = torch.searchsorted(picks, torch.tensor([start, start + len(chunk)])).tolist()
+        sample[low:high] = chunk[picks[low:high] - start]
+        centred = (chunk - first).double()
+        sums[0] += centred.sum(0)
+        sums[1] += centred.square_().sum(0)
+    shift, square = team.sum(sums) / count
+    if not square.isfinite().all():
+        raise InputError("the frames hold NaN or infinite values")
+    variance = square - shift**2
+    order = torch.randperm(size, generator=generator)
+    return Survey(first[0] + shift, variance.where(variance > 0, 1.0), team.sum(sample)[order])

@@ -1,0 +1,48 @@
+"""The base of every trained part: a torch module that SpeechBrain can checkpoint and transfer."""
+
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from speechbrain.utils import checkpoints
+from torch import Tensor
+
+from .files import write_file
+
+
+@checkpoints.register_checkpoint_hooks
+class Stateful(torch.nn.Module):
+    """Buffers take their shape from training, and again from whatever state is loaded into them."""
+
+    def declare(self, *names: str) -> None:
+        for name in names:
+            self.register_buffer(name, torch.empty(0))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        for name, buffer in self.named_buffers(recurse=False, remove_duplicate=False):
+            if prefix + name in state_dict:
+                setattr(self, name, torch.empty_like(state_dict[prefix + name], device=buffer.device))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    @checkpoints.mark_as_saver
+    def save(self, path: str | Path) -> None:
+        save_tensors(Path(path), self.state_dict())
+
+    @checkpoints.mark_as_loader
+    def recover(self, path: str | Path, end_of_epoch: bool = False) -> None:
+        self.load_state_dict(load_tensors(Path(path)))
+
+    @checkpoints.mark_as_transfer
+    def transfer(self, path: str | Path) -> None:
+        self.recover(path)
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    # Safetensors refuses tensors that share memory.
+    copies = {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()}
+    write_file(path, safetensors.torch.save(copies, metadata))
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    return safetensors.torch.load(path.read_bytes())
