@@ -1,0 +1,1 @@
+"""Audio, lists, trials, test conditions and the feature store."""

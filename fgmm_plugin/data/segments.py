@@ -1,0 +1,118 @@
+"""Stretches of recordings, each with its speaker."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import InputError
+from ..files import file_digest
+from . import audio
+
+# Changes a waveform, given its rate: noise, a channel, a cut.
+Condition = Callable[[np.ndarray, int], np.ndarray]
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    path: Path
+    rate: int
+    length: int
+    digest: str
+
+    @classmethod
+    def open(cls, path: Path) -> "Recording":
+        header = audio.probe(path)
+        return cls(path.absolute(), header.rate, header.length, file_digest(path))
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    id: str
+    speaker: str
+    recording: Recording
+    start: int  # in the recording's own samples
+    stop: int
+    origin: str = ""  # the list and line that named it
+    condition: Condition | None = None
+
+    @classmethod
+    def whole(cls, id: str, speaker: str, path: Path) -> "Segment":
+        recording = Recording.open(path)
+        return cls(id, speaker, recording, 0, recording.length)
+
+    @property
+    def seconds(self) -> float:
+        return (self.stop - self.start) / self.recording.rate
+
+    @property
+    def place(self) -> str:
+        return f"{self.id!r} ({self.origin or self.recording.path})"
+
+    def cut(self, start: float, seconds: float) -> "Segment":
+        first = self.start + round(start * self.recording.rate)
+        return replace(self, start=first, stop=min(self.stop, first + round(seconds * self.recording.rate)))
+
+    def middle(self, seconds: float) -> "Segment":
+        return self.cut(max(0.0, (self.seconds - seconds) / 2), seconds)
+
+    def overlaps(self, other: "Segment") -> bool:
+        return self.recording.digest == other.recording.digest and self.start < other.stop and other.start < self.stop
+
+
+class Coverage:
+    """Finds which of many segments shares audio with another, also in a renamed copy of the file."""
+
+    def __init__(self, segments: Iterable[Segment]) -> None:
+        self.by_content: dict[str, list[Segment]] = defaultdict(list)
+        for segment in segments:
+            self.by_content[segment.recording.digest].append(segment)
+        self.spans = {key: np.array([(s.start, s.stop) for s in found]).T for key, found in self.by_content.items()}
+
+    def sharing(self, segment: Segment) -> list[Segment]:
+        if (spans := self.spans.get(segment.recording.digest)) is None:
+            return []
+        hits = np.flatnonzero((spans[0] < segment.stop) & (segment.start < spans[1]))
+        return [self.by_content[segment.recording.digest][i] for i in hits]
+
+
+def by_speaker(segments: Iterable[Segment]) -> dict[str, list[Segment]]:
+    groups: dict[str, list[Segment]] = {}
+    for segment in segments:
+        groups.setdefault(segment.speaker, []).append(segment)
+    return groups
+
+
+def hold_out(segments: Sequence[Segment], every: int) -> tuple[list[Segment], list[Segment]]:
+    """One speaker's audio, as a part to keep and about 1 / `every` of it: whole files if there are several."""
+    if len(segments) >= 3:
+        step = min(every, len(segments))
+        kept = [segment for i, segment in enumerate(segments, 1) if i % step]
+        held = list(segments[step - 1 :: step])
+        if sum(s.seconds for s in held) <= sum(s.seconds for s in kept):
+            return kept, held
+    kept, held = [], []
+    for segment in segments:
+        edge = segment.stop - (segment.stop - segment.start) // every
+        kept.append(replace(segment, id=f"{segment.id}-head", stop=edge))
+        held.append(replace(segment, id=f"{segment.id}-tail", start=edge))
+    return kept, held
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """Audio files at any depth, in a fixed order, without what file managers leave behind."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    found, seen = [], set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(root)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        found += [Path(root, name) for name in names if not name.startswith(".")]
+    return sorted(path for path in found if path.suffix.lower() in audio.SUFFIXES)

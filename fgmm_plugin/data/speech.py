@@ -1,0 +1,124 @@
+"""Audio on its way to rows of features: a recipe's segments through the store, or waveforms in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..files import digest
+from ..fingerprint import fingerprint
+from ..parallel import ALONE, Team, map_in_threads
+from ..progress import progress
+from . import audio
+from .segments import Condition, Segment
+from .store import Part, Utterances
+
+# A waveform [samples] and its rate -> [T, D]; no rows means no speech.
+Extractor = Callable[[Tensor, int], Tensor]
+Encoder = Callable[[Tensor], Tensor]
+PART_SECONDS = 900
+
+
+class Speech(Protocol):
+    @property
+    def team(self) -> Team: ...
+
+    def under(self, condition: Condition | None) -> Self:
+        """The same audio after a further condition."""
+
+    def extract(self, *extractors: Extractor) -> Sequence[Sequence[Tensor]]:
+        """For each extractor, each utterance's frames."""
+
+    def encode(self, extractor: Extractor, encoder: Encoder) -> Sequence[Tensor]: ...
+
+
+@dataclass(frozen=True)
+class Waveforms:
+    waveforms: Sequence[np.ndarray]
+    rate: int
+    team: Team = ALONE
+
+    def under(self, condition: Condition | None) -> Self:
+        return replace(self, waveforms=[condition(w, self.rate) for w in self.waveforms]) if condition else self
+
+    def extract(self, *extractors: Extractor) -> list[list[Tensor]]:
+        return [[extract(torch.from_numpy(w), self.rate) for w in self.waveforms] for extract in extractors]
+
+    def encode(self, extractor: Extractor, encoder: Encoder) -> list[Tensor]:
+        return [encoder(frames) if len(frames) else frames for frames in self.extract(extractor)[0]]
+
+
+@dataclass(frozen=True)
+class StoredSpeech:
+    """Segments whose features are kept in `folder`, in parts that ranks share out and that survive a kill."""
+
+    segments: Sequence[Segment]
+    rate: int
+    folder: Path
+    team: Team = ALONE
+
+    def of(self, segments: Sequence[Segment]) -> Self:
+        return replace(self, segments=segments)
+
+    def under(self, condition: Condition | None) -> Self:
+        return self.of([replace(segment, condition=condition) for segment in self.segments]) if condition else self
+
+    def extract(self, *extractors: Extractor) -> list[Utterances]:
+        groups = list(self._groups())
+        conditions = {id(s.condition): s.condition for s in self.segments}
+        keys = {identity: fingerprint(condition) for identity, condition in conditions.items()}
+        contents = [
+            digest(self.rate, [(s.recording.digest, s.start, s.stop, keys[id(s.condition)]) for s in group])
+            for group in groups
+        ]
+        parts = [
+            [Part(self.folder / "features", digest(key, content)) for content in contents]
+            for key in map(fingerprint, extractors)
+        ]
+        with progress("Features", total=len(self.team.share(groups))) as bar:
+            for index in self.team.share(range(len(groups))):
+                missing = {row[index]: e for row, e in zip(parts, extractors, strict=True) if not row[index].is_complete()}
+                if missing:
+                    results = self._compute(groups[index], list(missing.values()))
+                    for part, utterances in zip(missing, zip(*results, strict=True), strict=True):
+                        part.write(utterances)
+                bar.update()
+        self.team.wait()
+        return [Utterances(row) for row in parts]
+
+    def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:
+        sources, key = self.extract(extractor)[0].parts, fingerprint(encoder)
+        parts = [Part(source.folder, digest(key, source.key)) for source in sources]
+        for source, part in progress("Embeddings", self.team.share(list(zip(sources, parts, strict=True)))):
+            if not part.is_complete():
+                part.write([encoder(frames) if len(frames) else frames for frames in Utterances([source])])
+        self.team.wait()
+        return Utterances(parts)
+
+    def _groups(self) -> Iterator[Sequence[Segment]]:
+        start, seconds = 0, 0.0
+        for stop, segment in enumerate(self.segments, 1):
+            seconds += segment.seconds
+            if seconds >= PART_SECONDS or stop == len(self.segments):
+                yield self.segments[start:stop]
+                start, seconds = stop, 0.0
+
+    def _compute(self, segments: Sequence[Segment], extractors: list[Extractor]) -> list[list[Tensor]]:
+        by_file: dict[Path, list[int]] = {}
+        for index in sorted(range(len(segments)), key=lambda i: segments[i].start):
+            by_file.setdefault(segments[index].recording.path, []).append(index)
+        results: list[list[Tensor]] = [[] for _ in segments]
+
+        @torch.no_grad()
+        def process(path: Path) -> None:
+            spans = [(segments[i].start, segments[i].stop) for i in by_file[path]]
+            for index, waveform in zip(by_file[path], audio.read_spans(path, spans, self.rate), strict=True):
+                speech = Waveforms([waveform], self.rate).under(segments[index].condition)
+                results[index] = [frames for (frames,) in speech.extract(*extractors)]
+
+        list(map_in_threads(process, list(by_file)))
+        return results

@@ -1,0 +1,109 @@
+"""Cepstral features: MFCC, or their linear-frequency kin."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+import torchaudio.functional as F
+from torch import Tensor
+
+from ..errors import InputError, check_choice, check_range
+from .grid import Grid, at_rate, power_spectrum
+from .vad import VAD, Decision
+
+# Band energies are floored this far under the utterance's strongest, so that gain never shows.
+FLOOR = 1e-9
+
+
+@dataclass(frozen=True)
+class Cepstra:
+    """Hamming frames -> triangular bands -> natural log -> DCT -> c1 to c`n_coefficients`.
+
+    c0 is left out, so the features ignore gain. With `n_coefficients=None` the log bands themselves come out,
+    less each frame's mean.
+
+    sample_rate: audio is resampled to it; None takes the audio as it comes.
+    deltas: 1 appends slopes, and 2 their slopes too; they are taken before the VAD drops frames.
+    normalise: "none", "mean" or "mean_variance", over the utterance's kept frames.
+    """
+
+    n_coefficients: int | None = 20
+    n_bands: int = 40
+    scale: str = "mel"
+    f_min: float = 0.0
+    f_max: float | None = None
+    frame_ms: float = 25.0
+    hop_ms: float = 10.0
+    preemphasis: float = 0.97
+    deltas: int = 0
+    normalise: str = "none"
+    vad: VAD | None = None
+    sample_rate: int | None = None
+
+    def __post_init__(self) -> None:
+        check_range("n_bands", self.n_bands, 2, 512, whole=True)
+        if self.n_coefficients is not None:
+            check_range("the number of cepstral coefficients", self.n_coefficients, 1, self.n_bands - 1, whole=True)
+        check_range("frame_ms", self.frame_ms, 2, 500)
+        check_range("hop_ms", self.hop_ms, 1, self.frame_ms)
+        check_range("preemphasis", self.preemphasis, 0, 1)
+        check_range("deltas", self.deltas, 0, 2, whole=True)
+        check_choice("scale", self.scale, ("mel", "linear"))
+        check_choice("normalise", self.normalise, ("none", "mean", "mean_variance"))
+
+    def __call__(self, waveform: Tensor, rate: int) -> Tensor:
+        """[samples] or [samples, channels] -> [kept frames, features]."""
+        waveform, rate = at_rate(waveform, rate, self.sample_rate)
+        grid = self.grid(rate)
+        window, filters, transform = _operators(grid, self.n_bands, self.scale, self.f_min, self.f_max, self.n_coefficients)
+        bands, measures = [], []
+        for frames in grid.frames(waveform):
+            if self.vad:
+                measures.append(self.vad.measure(frames, grid))
+            padded = frames.new_zeros(len(frames), grid.n_fft)
+            torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
+            padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
+            bands.append(power_spectrum(padded.mul_(window), grid.n_fft) @ filters)
+        nothing = waveform.new_empty(0, transform.shape[1] * (1 + self.deltas))
+        if not bands:
+            return nothing
+        energies = torch.cat(bands)
+        keep = self.vad.decide(torch.cat(measures), grid).keep if self.vad else energies.any(1)
+        if not keep.any():
+            return nothing
+        features = [energies.div_(energies.max()).clamp_(min=FLOOR).log_() @ transform]
+        for _ in range(self.deltas):
+            features.append(F.compute_deltas(features[-1].T).T)
+        return self._normalised(torch.cat(features, 1)[keep])
+
+    def grid(self, rate: int) -> Grid:
+        return Grid.of(rate, self.frame_ms, self.hop_ms)
+
+    def decision(self, waveform: Tensor, grid: Grid) -> Decision:
+        """What the VAD makes of a waveform that is already at the grid's rate."""
+        assert self.vad
+        return self.vad.decide(torch.cat([self.vad.measure(frames, grid) for frames in grid.frames(waveform)]), grid)
+
+    def _normalised(self, features: Tensor) -> Tensor:
+        if self.normalise != "none":
+            features -= features.mean(0)
+        if self.normalise == "mean_variance":
+            features /= features.std(0, correction=0).clamp_(min=1e-5)
+        return features
+
+
+@lru_cache(maxsize=64)
+def _operators(
+    grid: Grid, n_bands: int, scale: str, f_min: float, f_max: float | None, n_coefficients: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The zero-padded window, the filter bank [bins, bands] and the transform [bands, features]."""
+    top = min(f_max or grid.rate / 2, grid.rate / 2)
+    if not 0 <= f_min < top:
+        raise InputError(f"f_min={f_min:g} must be from 0 to below the top of the band, {top:g} Hz")
+    window = torch.zeros(grid.n_fft)
+    window[: grid.length] = torch.hamming_window(grid.length, periodic=False)
+    bank = F.melscale_fbanks if scale == "mel" else F.linear_fbanks
+    filters = bank(grid.n_fft // 2 + 1, f_min, top, n_bands, grid.rate)
+    if n_coefficients is None:
+        return window, filters, torch.eye(n_bands) - 1 / n_bands
+    return window, filters, F.create_dct(n_coefficients + 1, n_bands, "ortho")[:, 1:].contiguous()
