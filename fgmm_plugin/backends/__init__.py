@@ -1,0 +1,27 @@
+"""Back-ends: what turns frames into speaker models, and models into scores."""
+
+from .check import check_backend
+from .comparers import PLDA, Cosine
+from .contract import Backend, TrainingSet
+from .embedding import EmbeddingBackend
+from .encoders import Encoder, FunctionEncoder, Resemblyzer
+from .ivector import IVector
+from .mixture import MixtureBackend, Type2Backend
+from .networks import PretrainedNetwork, TrainedNetwork
+
+__all__ = [
+    "PLDA",
+    "Backend",
+    "Cosine",
+    "EmbeddingBackend",
+    "Encoder",
+    "FunctionEncoder",
+    "IVector",
+    "MixtureBackend",
+    "PretrainedNetwork",
+    "Resemblyzer",
+    "TrainedNetwork",
+    "TrainingSet",
+    "Type2Backend",
+    "check_backend",
+]

@@ -1,0 +1,90 @@
+"""Training a speaker network with SpeechBrain's Brain: margin softmax, masking, a checkpoint each epoch."""
+
+import math
+import sys
+import tempfile
+from functools import partial
+from typing import Any
+
+import numpy as np
+import speechbrain as sb
+import torch
+from speechbrain.lobes.models.ECAPA_TDNN import Classifier
+from speechbrain.nnet.losses import AdditiveAngularMargin, LogSoftmaxWrapper
+from speechbrain.utils.checkpoints import Checkpointer
+from speechbrain.utils.epoch_loop import EpochCounter
+from torch import Tensor
+
+from .contract import TrainingSet
+from .networks import TrainedNetwork
+
+MARGIN, SCALE = 0.2, 30
+WARM_UP = 0.1
+
+
+class Crops(torch.utils.data.Dataset):
+    """Random crops with a band and a stretch of time masked. The epoch and index fix each, so a resumed run is the same."""
+
+    def __init__(self, encoder: TrainedNetwork, training: TrainingSet, counter: EpochCounter) -> None:
+        self.encoder, self.counter = encoder, counter
+        self.pieces, self.speakers = training.pieces(3 * encoder.crop_frames)
+
+    def __len__(self) -> int:
+        return self.encoder.steps * self.encoder.batch_size
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        random, length = np.random.default_rng([self.encoder.seed, self.counter.current, index]), self.encoder.crop_frames
+        choice = int(random.integers(len(self.pieces)))
+        piece = self.pieces[choice]
+        crop = piece[(torch.arange(length) + int(random.integers(max(1, len(piece) - length + 1)))) % len(piece)]
+        for view in (crop, crop.T):
+            width = random.integers(len(view) // 8 + 1)
+            start = random.integers(len(view) - width)
+            view[start : start + width] = view.mean(0)
+        return crop, self.speakers[choice]
+
+
+class SpeakerBrain(sb.Brain):
+    def on_stage_start(self, stage: sb.Stage, epoch: int) -> None:
+        torch.manual_seed(self.hparams.encoder.seed + epoch)
+
+    def on_fit_batch_start(self, batch: Any, should_step: bool) -> None:
+        encoder = self.hparams.encoder
+        done = (self.hparams.counter.current - 1 + self.step / (encoder.steps + 1)) / encoder.epochs
+        for group in self.optimizer.param_groups:
+            group["lr"] = encoder.learning_rate * min(done / WARM_UP, 0.5 + 0.5 * math.cos(math.pi * done))
+
+    def compute_forward(self, batch: list[Tensor], stage: sb.Stage) -> Tensor:
+        return self.modules.classifier(self.modules.network(batch[0].to(self.device)))
+
+    def compute_objectives(self, cosines: Tensor, batch: list[Tensor], stage: sb.Stage) -> Tensor:
+        return self.hparams.loss(cosines, batch[1][:, None].to(self.device))
+
+    def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int) -> None:
+        encoder = self.hparams.encoder
+        encoder.losses = torch.cat([encoder.losses, encoder.losses.new_tensor([stage_loss])])
+        self.checkpointer.save_and_keep_only(name=f"epoch{epoch}")
+
+
+def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
+    team, counter = training.team, EpochCounter(encoder.epochs)
+    crops = Crops(encoder, training, counter)
+    with torch.no_grad():
+        size = len(encoder.eval()(crops[0][0]))
+    torch.manual_seed(encoder.seed)
+    classifier = Classifier(size, out_neurons=int(crops.speakers.max()) + 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = training.checkpoint("network", encoder, team.size) or scratch
+        brain = SpeakerBrain(
+            modules={"network": encoder.network, "classifier": classifier},
+            opt_class=partial(torch.optim.AdamW, weight_decay=0.01),
+            hparams={"encoder": encoder, "counter": counter, "loss": LogSoftmaxWrapper(AdditiveAngularMargin(MARGIN, SCALE))},
+            run_opts={"device": str(encoder.device), "distributed_backend": torch.distributed.get_backend() if team.size > 1 else "nccl"},
+            checkpointer=Checkpointer(folder, {"encoder": encoder, "classifier": classifier, "counter": counter}),
+        )
+        # Ranks divide each batch, so their number changes neither the batch size nor the schedule.
+        batches = [batch.tolist()[team.rank :: team.size] for batch in torch.arange(len(crops)).split(encoder.batch_size)]
+        brain.fit(counter, torch.utils.data.DataLoader(crops, batch_sampler=batches), progressbar=team.leads and sys.stderr.isatty())
+    for buffer in encoder.buffers():
+        # Batch-norm statistics and losses differ by rank; all take the first rank's.
+        buffer.copy_(team.sum(buffer * team.leads))

@@ -1,0 +1,138 @@
+"""A mixture or a codebook for each speaker, scored against a background model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError, check_choice, check_range
+from ..mixture import GMM, T2FGMM, Mixture
+from ..mixture.estimators import check_adaptation
+from ..mixture.scoring import Bank, mean_scores
+from ..mixture.statistics import Accumulator
+from ..mixture.type2 import check_uncertainty
+from ..mixture.updates import adapt
+from .contract import Backend, TrainingSet
+from .ubm import UBM
+
+MIN_ADAPTATION_FRAMES = 20
+BATCH = 64
+
+
+@dataclass(frozen=True)
+class Prepared:
+    bank: Bank  # the UBM first, then the speakers
+    guide: Bank | None = None
+
+
+class MixtureBackend(Backend):
+    """Scores are mean log-likelihood ratios a frame, speaker over UBM; for codebooks, differences in distortion.
+
+    adapt: what MAP adapts from the UBM: "m" (means), "mw", "mv" or "mwv"; "none" trains each speaker afresh.
+    scoring: "exact"; "top", over the UBM's `top` best components for each frame; or "linear", which keeps
+        the UBM's posteriors and so costs one dot product a trial.
+    """
+
+    def __init__(
+        self, estimator: GMM, adapt: str = "m", relevance: float = 16.0, scoring: str = "exact", top: int = 5, **common: Any
+    ) -> None:
+        super().__init__(**common)
+        check_choice("adapt", adapt, ("m", "mw", "mv", "mwv", "none"))
+        check_adaptation(relevance, "m")
+        check_choice("scoring", scoring, ("exact", "top", "linear"))
+        check_range("top", top, 1, whole=True)
+        if adapt == "none" and scoring != "exact":
+            raise InputError(f"scoring={scoring!r} needs models that are adapted from the UBM, but adapt is 'none'")
+        self.ubm = UBM(estimator)
+        self.adapt, self.relevance, self.scoring = adapt, relevance, scoring
+        self.top = min(top, estimator.n_components)
+        self.min_rows = max(MIN_ADAPTATION_FRAMES, estimator.n_components if adapt == "none" else 0)
+        # A model holds only the parameters in which speakers differ.
+        letters = {"weights": "w", "means": "m", "covariances": "v"}
+        self.own = [name for name, letter in letters.items() if adapt == "none" or letter in adapt]
+
+    def fit(self, training: TrainingSet) -> None:
+        self.ubm.fit(training)
+
+    def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
+        ubm, models = self.ubm.estimator, []
+        for first in range(0, len(speakers), BATCH):
+            batch = speakers[first : first + BATCH]
+            if self.adapt == "none":
+                mixtures = Mixture.stack([self.ubm.untrained().fit(frames).mixture_ for frames in batch])
+            else:
+                mixtures = adapt(ubm.statistics(batch), ubm.mixture_, ubm.constraints_, self.relevance, self.adapt)
+            models.append(torch.cat([getattr(mixtures, name).flatten(1) for name in self.own], 1))
+        return torch.cat(models)
+
+    def mixtures(self, models: Tensor) -> Mixture:
+        """The UBM, then each model, stacked."""
+        ubm = vars(self.ubm.estimator.mixture_)
+        stacked = {name: tensor.expand(1 + len(models), *tensor.shape) for name, tensor in ubm.items()}
+        parts = models.to(self.ubm.device).split([ubm[name].numel() for name in self.own], 1)
+        for name, part in zip(self.own, parts, strict=True):
+            stacked[name] = torch.cat([ubm[name][None], part.view(-1, *ubm[name].shape)])
+        return Mixture(**stacked)
+
+    def prepare(self, models: Tensor) -> Prepared:
+        ubm = self.ubm.estimator
+        return Prepared(self._bank(self.mixtures(models)), ubm.bank(ubm.mixture_[None]) if self.scoring == "top" else None)
+
+    def score(self, utterances: Sequence[Tensor], models: Prepared) -> Tensor:
+        if self.scoring == "linear":
+            return self._linear_scores(utterances, models.bank)
+        scores = mean_scores(models.bank, utterances, models.guide, self.top if models.guide else 0)
+        return scores[:, 1:] - scores[:, :1]
+
+    def summary(self) -> dict[str, Any]:
+        return self.ubm.summary()
+
+    def _bank(self, mixtures: Mixture) -> Bank:
+        return self.ubm.estimator.bank(mixtures)
+
+    def _linear_scores(self, utterances: Sequence[Tensor], bank: Bank) -> Tensor:
+        """With the posteriors fixed, the log-likelihood ratio is linear in the utterance's statistics."""
+        ubm = self.ubm.estimator
+        rule = ubm.scoring_rule()
+        accumulate = Accumulator(rule.distance(ubm.mixture_), rule.membership, bank.basis, bank.dtype)
+        gains = (bank.table[0] - bank.table[1:]).flatten(1) / rule.membership.scale
+        batches = (utterances[first : first + BATCH] for first in range(0, len(utterances), BATCH))
+        means = (torch.stack([accumulate(frames).sums.flatten() / len(frames) for frames in batch]) for batch in batches)
+        return torch.cat([batch.to(gains) @ gains.T for batch in means]).double()[..., None]
+
+
+class Type2Backend(MixtureBackend):
+    """Scores are the lower and the upper bound, each speaker minus UBM, for the GLM to weigh.
+
+    k_grid: values of k to try on development trials; if it is empty, the estimator's k stays.
+    """
+
+    def __init__(self, estimator: T2FGMM, k_grid: Sequence[float] = (), **options: Any) -> None:
+        super().__init__(estimator, **options)
+        if self.scoring == "linear":
+            raise InputError("type-2 bounds have no linear scoring; use scoring 'exact' or 'top'")
+        for k in k_grid:
+            check_uncertainty(estimator.uncertainty, k, estimator.covariance_type)
+        self.k_grid = list(k_grid)
+        self.k: Tensor
+        self.register_buffer("k", torch.tensor(estimator.k, dtype=torch.float64))
+
+    def tune(self, loss: Callable[[], float]) -> None:
+        def loss_at(k: float) -> float:
+            self.k.fill_(k)
+            return loss()
+
+        if self.k_grid:
+            self.k.fill_(min(self.k_grid, key=loss_at) if len(self.k_grid) > 1 else self.k_grid[0])
+
+    def interval(self, utterance: Tensor, model: Tensor) -> tuple[float, float]:
+        lower, upper = mean_scores(self._bank(self.mixtures(model[None])[1:]), [utterance])[0, 0].tolist()
+        return lower, upper
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"k": float(self.k)}
+
+    def _bank(self, mixtures: Mixture) -> Bank:
+        return self.ubm.estimator.set_params(k=float(self.k)).interval_bank(mixtures)

@@ -1,0 +1,64 @@
+"""The universal background model: a mixture estimator as a module that can be stored and resumed."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ..errors import InputError
+from ..mixture import GMM
+from ..mixture.estimators import State
+from ..progress import progress
+from ..stateful import Stateful, load_tensors, save_tensors
+from .contract import TrainingSet
+
+CHECKPOINT_SECONDS = 2.0
+
+
+class UBM(Stateful):
+    def __init__(self, estimator: GMM) -> None:
+        super().__init__()
+        self.template = estimator
+        self.declare("weights", "means", "covariances", "variance", "variance_floor", "objective", "m", "noise")
+
+    @property
+    def device(self) -> torch.device:
+        return self.get_buffer("means").device
+
+    @property
+    def estimator(self) -> Any:
+        """The fitted estimator, as a view of this module's buffers."""
+        if not self.get_buffer("means").numel():
+            raise InputError("the back-end is not trained yet: call fit, or load a checkpoint")
+        estimator = self.untrained()
+        estimator.state_ = dict(self.named_buffers(remove_duplicate=False))
+        return estimator
+
+    def untrained(self) -> GMM:
+        return replace(self.template, device=str(self.device))
+
+    def fit(self, training: TrainingSet) -> None:
+        """Systems with the same data and trainer find the same checkpoint, so they share one UBM."""
+        trainer, team = self.untrained().trainer(), training.team
+        path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())
+        resume = load_tensors(path) if path and path.exists() else None
+        team.wait()
+        saved = time.monotonic()
+
+        def checkpoint(state: State) -> None:
+            nonlocal saved
+            bar.update()
+            if path and team.leads and time.monotonic() - saved > CHECKPOINT_SECONDS:
+                save_tensors(path, state)
+                saved = time.monotonic()
+
+        with progress("Background model") as bar:
+            trainer.fit(training.frames, team=team, resume=resume, on_iteration=checkpoint)
+        if path and team.leads:
+            save_tensors(path, trainer.state_)
+        self.load_state_dict(trainer.state_, strict=False)
+
+    def summary(self) -> dict[str, Any]:
+        fuzziness = {"m": float(m)} if (m := self.get_buffer("m")).numel() else {}
+        return {"n_components": self.template.n_components, "objective": self.get_buffer("objective").tolist()} | fuzziness
