@@ -64,7 +64,9 @@ class Branch(Stateful):
     def __init__(self, backend: Backend, scorer: Scorer) -> None:
         super().__init__()
         if not isinstance(backend, Backend) or backend.frontend is None:
-            raise InputError(f"model must be a fgmm_plugin.backends.Backend with a frontend; got {type(backend).__name__}")
+            raise InputError(
+                f"model must be a fgmm_plugin.backends.Backend with a frontend; got {type(backend).__name__}"
+            )
         self.backend, self.frontend, self.scorer = backend, backend.frontend, scorer
         self.declare("cohort_models", "cohort_rows", "cohort_lengths")
 
@@ -134,7 +136,7 @@ class Branch(Stateful):
     def _normalised(self, utterances: list[Tensor], models: Models, cohort: Models, pairs: Pairs) -> Tensor:
         scorer = self.scorer
         if scorer.score_norm == "posterior":
-            matrix, lengths = scorer.glm(self._dense(utterances, models)), torch.tensor(list(map(len, utterances)))
+            matrix, lengths = (scorer.glm(self._dense(utterances, models)), torch.tensor(list(map(len, utterances))))
             return matsui_furui(matrix, lengths, _one_hot(pairs.own_model, len(models)))[pairs.tests, pairs.models]
         if len(pairs.tests) >= SPARSE_BELOW * len(utterances) * len(models):
             raw = self._dense(utterances, models)[pairs.tests, pairs.models]

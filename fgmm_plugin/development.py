@@ -43,7 +43,9 @@ def plan_development(corpus: Corpus, cohort_size: int) -> Development:
         # Enrolment audio is too short, or is test audio too, as in VoxCeleb. Some background speakers stand in,
         # with as much audio as a real model has, and are kept out of training.
         candidates = _usable(background)
-        typical = sorted(sum(s.seconds for s in segments) for segments in corpus.models.values())[len(corpus.models) // 2]
+        typical = sorted(sum(s.seconds for s in segments) for segments in corpus.models.values())[
+            len(corpus.models) // 2
+        ]
         chosen = evenly(list(candidates), min(MAX_SPEAKERS, max(2, len(background) // 5)))
         if len(candidates) >= 5:
             splits = {name: hold_out(background.pop(name), 3) for name in chosen}
@@ -72,7 +74,9 @@ def plan_development(corpus: Corpus, cohort_size: int) -> Development:
 
 
 def evenly(items: Sequence[Item], count: int) -> list[Item]:
-    return list(items) if len(items) <= count else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+    return (
+        list(items) if len(items) <= count else [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+    )
 
 
 def _usable(speakers: dict[str, list[Segment]]) -> dict[str, list[Segment]]:

@@ -23,3 +23,7 @@ def check_range(name: str, value: object, low: float, high: float = float("inf")
 def suggestion(word: str, known: Collection[str]) -> str:
     close = get_close_matches(word, known, n=1)
     return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def one_line(message: object) -> str:
+    return " ".join(str(message).split())

@@ -37,7 +37,11 @@ def _describe(value: Any, parents: tuple[int, ...]) -> object:
         case MethodType():
             return inner((value.__func__, value.__self__))
         case FunctionType():
-            return value.__qualname__, _source(value.__module__), inner([c.cell_contents for c in value.__closure__ or ()])
+            return (
+                value.__qualname__,
+                _source(value.__module__),
+                inner([c.cell_contents for c in value.__closure__ or ()]),
+            )
         case type():
             return [(kind.__qualname__, _source(kind.__module__)) for kind in value.__mro__]
         case ModuleType() | BuiltinFunctionType():

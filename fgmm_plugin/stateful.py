@@ -40,7 +40,9 @@ class Stateful(torch.nn.Module):
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
     # Safetensors refuses tensors that share memory.
-    copies = {name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()}
+    copies = {
+        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
+    }
     write_file(path, safetensors.torch.save(copies, metadata))
 
 

@@ -21,6 +21,7 @@ from .stateful import Stateful
 # Fusion weights move from their clean to their noisy values as a test's SNR falls through this range.
 CLEAN_DB, NOISY_DB = 24.0, 14.0
 AUTO_NORM = "s"
+MIN_SECONDS = 0.09  # of speech, in a recording that is scored
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ class System(Stateful):
         """For each utterance, why it is not speech; None if it is."""
         low, reasons = cues[:, SPEECHLIKE] < self.speech_limits.cpu(), list(LIMITS)
         return [
-            "silent or too short" if not seconds else f"not speech ({reasons[lows.index(True)]})" if any(lows) else None
+            "silent or too short"
+            if seconds < MIN_SECONDS
+            else f"not speech ({reasons[lows.index(True)]})"
+            if any(lows)
+            else None
             for seconds, lows in zip(cues[:, SECONDS].tolist(), low.tolist(), strict=True)
         ]
 
@@ -104,7 +109,9 @@ class System(Stateful):
     def branch_scores(self, speech: Speech, gallery: Gallery, pairs: Pairs) -> Tensor:
         """[N, branches], normalised."""
         parts = zip(self.branches, gallery.models, gallery.cohorts, strict=True)
-        return torch.stack([b.score(b.rows(speech), models, cohort, pairs, speech.team) for b, models, cohort in parts], 1)
+        return torch.stack(
+            [b.score(b.rows(speech), models, cohort, pairs, speech.team) for b, models, cohort in parts], 1
+        )
 
     def fuse(self, scores: Tensor, cues: Tensor) -> Tensor:
         return self.fusion(scores, noisiness(cues))

@@ -121,7 +121,9 @@ def _fit_backends(system: System, plan: Development, store: StoredSpeech) -> Non
             raise InputError(f"all training audio, such as {plan.training[0].place}, is silent or too short")
         folder = store.folder / "training" / digest(utterances.key, speakers)
         with torch.enable_grad():
-            branch.backend.fit(TrainingSet(utterances, speakers, copies, plan.is_background, folder, store.team))
+            branch.backend.fit(
+                TrainingSet(utterances, speakers, copies, plan.is_background, folder, store.team, store.clock)
+            )
     system.eval()
 
 
@@ -159,7 +161,9 @@ def _fit_scoring(system: System, plan: Development, store: StoredSpeech) -> int:
     system.prefetch(held_out)
     for branch, models in zip(system.branches, tensors, strict=True):
         _tune(branch, held_out, names, models)
-    gallery = system.gallery(names, [b.with_moments(t, store.team) for b, t in zip(system.branches, tensors, strict=True)])
+    gallery = system.gallery(
+        names, [b.with_moments(t, store.team) for b, t in zip(system.branches, tensors, strict=True)]
+    )
     rivals = _positions([test.speaker for test in plan.tests], names).unique()
     rivals = rivals[rivals >= 0]
     parts = []
@@ -173,7 +177,7 @@ def _fit_scoring(system: System, plan: Development, store: StoredSpeech) -> int:
         is_speech = torch.tensor([objection is None for objection in system.objections(cues)])
         kept = scores.isfinite().all(1) & is_speech[pairs.tests]
         length = torch.bucketize(torch.tensor([s.seconds for s in speech.segments]), 1.2 * torch.tensor(LENGTHS))
-        columns = scores, cues[pairs.tests], own[pairs.tests] == pairs.models, (2 * length + source)[pairs.tests]
+        columns = (scores, cues[pairs.tests], own[pairs.tests] == pairs.models, (2 * length + source)[pairs.tests])
         parts.append([column[kept] for column in columns])
     scores, cues, is_target, groups = map(torch.cat, zip(*parts, strict=True))
     if is_target.all() or not is_target.any():

@@ -33,7 +33,10 @@ class Crops(torch.utils.data.Dataset):
         return self.encoder.steps * self.encoder.batch_size
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        random, length = np.random.default_rng([self.encoder.seed, self.counter.current, index]), self.encoder.crop_frames
+        random, length = (
+            np.random.default_rng([self.encoder.seed, self.counter.current, index]),
+            self.encoder.crop_frames,
+        )
         choice = int(random.integers(len(self.pieces)))
         piece = self.pieces[choice]
         crop = piece[(torch.arange(length) + int(random.integers(max(1, len(piece) - length + 1)))) % len(piece)]
@@ -78,13 +81,26 @@ def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
         brain = SpeakerBrain(
             modules={"network": encoder.network, "classifier": classifier},
             opt_class=partial(torch.optim.AdamW, weight_decay=0.01),
-            hparams={"encoder": encoder, "counter": counter, "loss": LogSoftmaxWrapper(AdditiveAngularMargin(MARGIN, SCALE))},
-            run_opts={"device": str(encoder.device), "distributed_backend": torch.distributed.get_backend() if team.size > 1 else "nccl"},
+            hparams={
+                "encoder": encoder,
+                "counter": counter,
+                "loss": LogSoftmaxWrapper(AdditiveAngularMargin(MARGIN, SCALE)),
+            },
+            run_opts={
+                "device": str(encoder.device),
+                "distributed_backend": torch.distributed.get_backend() if team.size > 1 else "nccl",
+            },
             checkpointer=Checkpointer(folder, {"encoder": encoder, "classifier": classifier, "counter": counter}),
         )
         # Ranks divide each batch, so their number changes neither the batch size nor the schedule.
-        batches = [batch.tolist()[team.rank :: team.size] for batch in torch.arange(len(crops)).split(encoder.batch_size)]
-        brain.fit(counter, torch.utils.data.DataLoader(crops, batch_sampler=batches), progressbar=team.leads and sys.stderr.isatty())
+        batches = [
+            batch.tolist()[team.rank :: team.size] for batch in torch.arange(len(crops)).split(encoder.batch_size)
+        ]
+        brain.fit(
+            counter,
+            torch.utils.data.DataLoader(crops, batch_sampler=batches),
+            progressbar=team.leads and sys.stderr.isatty(),
+        )
     for buffer in encoder.buffers():
         # Batch-norm statistics and losses differ by rank; all take the first rank's.
         buffer.copy_(team.sum(buffer * team.leads))

@@ -30,7 +30,11 @@ def check_backend(make: Callable[[], Backend]) -> None:
         return speech.encode(frontend, of.encode) if of.encode else speech.extract(frontend)[0]
 
     voices = list(range(SPEAKERS, SPEAKERS + BACKGROUND)) * 4
-    background, enrolment, tests = speak(voices, 2.5), speak(list(range(SPEAKERS)), 8), speak(list(range(SPEAKERS)) * 4, 3)
+    background, enrolment, tests = (
+        speak(voices, 2.5),
+        speak(list(range(SPEAKERS)), 8),
+        speak(list(range(SPEAKERS)) * 4, 3),
+    )
     copies = [background.under(condition).extract(frontend)[0] for condition in backend.augment]
     backend.fit(TrainingSet(background.extract(frontend)[0], list(map(str, voices)), copies))
     backend.eval()
@@ -38,7 +42,9 @@ def check_backend(make: Callable[[], Backend]) -> None:
     speakers, utterances = rows(backend, enrolment), rows(backend, tests)
     originals = [tensor.clone() for tensor in speakers + utterances]
     models = backend.enroll(speakers)
-    _require(isinstance(models, torch.Tensor) and len(models) == SPEAKERS, "enroll must give a tensor with a row a speaker")
+    _require(
+        isinstance(models, torch.Tensor) and len(models) == SPEAKERS, "enroll must give a tensor with a row a speaker"
+    )
     scores = backend(utterances, models)
     shapes = [(len(utterances), SPEAKERS, k) for k in (1, 2)]
     _require(scores.shape in shapes, f"score must give [utterance, model, 1 or 2], not {list(scores.shape)}")
@@ -50,7 +56,11 @@ def check_backend(make: Callable[[], Backend]) -> None:
 
     require_same(backend(rows(backend, tests), models), scores, "the same call must give the same scores")
     require_same(backend(utterances[1:2], models), scores[1:2], "a score must not depend on the other utterances")
-    require_same(backend(utterances, backend.enroll(speakers[1:2])), scores[:, 1:2], "a score must not depend on the other speakers")
+    require_same(
+        backend(utterances, backend.enroll(speakers[1:2])),
+        scores[:, 1:2],
+        "a score must not depend on the other speakers",
+    )
     with tempfile.TemporaryDirectory() as folder:
         backend.save(Path(folder, "state"))
         fresh = make().eval()

@@ -1,7 +1,7 @@
 """What a back-end must do. Three methods are required; the rest have defaults."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ class TrainingSet:
     is_background: bool = True
     folder: Path | None = None  # for checkpoints; named after the utterances and their speakers
     team: Team = ALONE
+    clock: dict[str, float] = field(default_factory=dict)  # "reused": seconds that checkpoints spared
 
     @cached_property
     def frames(self) -> Frames:

@@ -34,7 +34,7 @@ class IVector(Encoder):
         super().__init__()
         check_range("the i-vector's rank", rank, 1, 2000, whole=True)
         check_range("the i-vector's iterations", iterations, 1, whole=True)
-        self.ubm, self.rank, self.iterations, self.piece_frames = UBM(estimator), rank, iterations, piece_frames
+        self.ubm, self.rank, self.iterations, self.piece_frames = (UBM(estimator), rank, iterations, piece_frames)
         self.declare("loadings", "grams")
 
     def fit(self, training: TrainingSet) -> None:

@@ -36,7 +36,13 @@ class MixtureBackend(Backend):
     """
 
     def __init__(
-        self, estimator: GMM, adapt: str = "m", relevance: float = 16.0, scoring: str = "exact", top: int = 5, **common: Any
+        self,
+        estimator: GMM,
+        adapt: str = "m",
+        relevance: float = 16.0,
+        scoring: str = "exact",
+        top: int = 5,
+        **common: Any,
     ) -> None:
         super().__init__(**common)
         check_choice("adapt", adapt, ("m", "mw", "mv", "mwv", "none"))
@@ -78,7 +84,9 @@ class MixtureBackend(Backend):
 
     def prepare(self, models: Tensor) -> Prepared:
         ubm = self.ubm.estimator
-        return Prepared(self._bank(self.mixtures(models)), ubm.bank(ubm.mixture_[None]) if self.scoring == "top" else None)
+        return Prepared(
+            self._bank(self.mixtures(models)), ubm.bank(ubm.mixture_[None]) if self.scoring == "top" else None
+        )
 
     def score(self, utterances: Sequence[Tensor], models: Prepared) -> Tensor:
         if self.scoring == "linear":
@@ -99,33 +107,35 @@ class MixtureBackend(Backend):
         accumulate = Accumulator(rule.distance(ubm.mixture_), rule.membership, bank.basis, bank.dtype)
         gains = (bank.table[0] - bank.table[1:]).flatten(1) / rule.membership.scale
         batches = (utterances[first : first + BATCH] for first in range(0, len(utterances), BATCH))
-        means = (torch.stack([accumulate(frames).sums.flatten() / len(frames) for frames in batch]) for batch in batches)
+        means = (
+            torch.stack([accumulate(frames).sums.flatten() / len(frames) for frames in batch]) for batch in batches
+        )
         return torch.cat([batch.to(gains) @ gains.T for batch in means]).double()[..., None]
 
 
 class Type2Backend(MixtureBackend):
     """Scores are the lower and the upper bound, each speaker minus UBM, for the GLM to weigh.
 
-    k_grid: values of k to try on development trials; if it is empty, the estimator's k stays.
+    k_grid: values of k to try on development trials, unless `k` is given. With neither, k is the estimator's.
     """
 
-    def __init__(self, estimator: T2FGMM, k_grid: Sequence[float] = (), **options: Any) -> None:
+    def __init__(self, estimator: T2FGMM, k: float | None = None, k_grid: Sequence[float] = (), **options: Any) -> None:
         super().__init__(estimator, **options)
         if self.scoring == "linear":
             raise InputError("type-2 bounds have no linear scoring; use scoring 'exact' or 'top'")
-        for k in k_grid:
-            check_uncertainty(estimator.uncertainty, k, estimator.covariance_type)
-        self.k_grid = list(k_grid)
+        self.k_grid = [k] if k is not None else list(k_grid) or [estimator.k]
+        for value in self.k_grid:
+            check_uncertainty(estimator.uncertainty, value, estimator.covariance_type)
         self.k: Tensor
-        self.register_buffer("k", torch.tensor(estimator.k, dtype=torch.float64))
+        self.register_buffer("k", torch.tensor(self.k_grid[0], dtype=torch.float64))
 
     def tune(self, loss: Callable[[], float]) -> None:
         def loss_at(k: float) -> float:
             self.k.fill_(k)
             return loss()
 
-        if self.k_grid:
-            self.k.fill_(min(self.k_grid, key=loss_at) if len(self.k_grid) > 1 else self.k_grid[0])
+        if len(self.k_grid) > 1:
+            self.k.fill_(min(self.k_grid, key=loss_at))
 
     def interval(self, utterance: Tensor, model: Tensor) -> tuple[float, float]:
         lower, upper = mean_scores(self._bank(self.mixtures(model[None])[1:]), [utterance])[0, 0].tolist()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_range
+from ..files import file_digest
 from .contract import TrainingSet
 from .encoders import Encoder
 
@@ -87,7 +88,10 @@ class PretrainedNetwork(Network):
 
     def __init__(self, network: torch.nn.Module, source: str) -> None:
         super().__init__(network)
-        self.source = source
+        self.source = str(source)
+        # Cache keys are made from attributes, and must change with the weights in the folder.
+        local = Path(self.source, WEIGHTS).expanduser()
+        self.source_digest = file_digest(local) if local.is_file() else None
 
     def fit(self, training: TrainingSet) -> None:
         path = self._fetch()

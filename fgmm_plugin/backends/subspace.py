@@ -52,7 +52,9 @@ def posterior(offsets: Offsets, loadings: Tensor, grams: Tensor) -> tuple[Tensor
     precisions = product(offsets.counts, grams.flatten(1)).view(-1, rank, rank)
     precisions.diagonal(dim1=1, dim2=2).add_(1)
     roots = torch.linalg.cholesky(precisions)
-    return torch.cholesky_solve(product(offsets.sums.flatten(1), loadings.flatten(0, 1))[..., None], roots)[..., 0], roots
+    return torch.cholesky_solve(product(offsets.sums.flatten(1), loadings.flatten(0, 1))[..., None], roots)[
+        ..., 0
+    ], roots
 
 
 def train_loadings(offsets: Offsets, rank: int, iterations: int, seed: int) -> Tensor:
@@ -62,7 +64,7 @@ def train_loadings(offsets: Offsets, rank: int, iterations: int, seed: int) -> T
     loadings = 0.1 / rank**0.5 * start.to(offsets.sums)
     for _ in range(iterations):
         grams, identity = gram(loadings), torch.eye(rank).to(loadings)
-        weighted, cross, spread = 1e-3 * identity.repeat(n_components, 1, 1), torch.zeros_like(loadings), 0 * identity
+        weighted, cross, spread = (1e-3 * identity.repeat(n_components, 1, 1), torch.zeros_like(loadings), 0 * identity)
         for first in range(0, count, BATCH):
             batch = offsets[first : first + BATCH]
             factors, roots = posterior(batch, loadings, grams)
@@ -71,5 +73,7 @@ def train_loadings(offsets: Offsets, rank: int, iterations: int, seed: int) -> T
             weighted += product(batch.counts.T.contiguous(), second.flatten(1)).view_as(weighted)
             cross += product(batch.sums.flatten(1).T.contiguous(), factors).view_as(cross)
             spread += second.sum(0)
-        loadings = torch.cholesky_solve(cross.mT, torch.linalg.cholesky(weighted)).mT @ torch.linalg.cholesky(spread / count)
+        loadings = torch.cholesky_solve(cross.mT, torch.linalg.cholesky(weighted)).mT @ torch.linalg.cholesky(
+            spread / count
+        )
     return loadings.contiguous()

@@ -44,21 +44,29 @@ class UBM(Stateful):
         path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())
         resume = load_tensors(path) if path and path.exists() else None
         team.wait()
-        saved = time.monotonic()
+        reused = float(resume.pop("seconds")) if resume else 0.0
+        training.clock["reused"] = training.clock.get("reused", 0.0) + reused
+        started = saved = time.monotonic()
+
+        def save(state: State) -> None:
+            nonlocal saved
+            saved = time.monotonic()
+            if path and team.leads:
+                save_tensors(path, state | {"seconds": torch.tensor(reused + saved - started)})
 
         def checkpoint(state: State) -> None:
-            nonlocal saved
             bar.update()
-            if path and team.leads and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                save_tensors(path, state)
-                saved = time.monotonic()
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                save(state)
 
         with progress("Background model") as bar:
             trainer.fit(training.frames, team=team, resume=resume, on_iteration=checkpoint)
-        if path and team.leads:
-            save_tensors(path, trainer.state_)
+        save(trainer.state_)
         self.load_state_dict(trainer.state_, strict=False)
 
     def summary(self) -> dict[str, Any]:
         fuzziness = {"m": float(m)} if (m := self.get_buffer("m")).numel() else {}
-        return {"n_components": self.template.n_components, "objective": self.get_buffer("objective").tolist()} | fuzziness
+        return {
+            "n_components": self.template.n_components,
+            "objective": self.get_buffer("objective").tolist(),
+        } | fuzziness

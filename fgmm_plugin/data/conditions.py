@@ -31,7 +31,9 @@ def _mix(waveform: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
     return waveform + np.resize((gain * noise).astype(np.float32), len(waveform))
 
 
-def _shaped_noise(length: int, rate: int, decibels: np.ndarray, at: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _shaped_noise(
+    length: int, rate: int, decibels: np.ndarray, at: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
     size = fft.next_fast_len(max(2, min(length, LOOP_SECONDS * rate)), real=True)
     gains = 10 ** (np.interp(fft.rfftfreq(size, 1 / rate), at, decibels) / 20)
     return fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * gains.astype(np.float32), size)[:length]
@@ -52,7 +54,9 @@ class ColouredNoise:
 
     def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
         at = np.geomspace(50, rate / 2, 128)
-        return _mix(waveform, _shaped_noise(len(waveform), rate, self.slope * np.log2(at), at, _random(waveform)), self.snr)
+        return _mix(
+            waveform, _shaped_noise(len(waveform), rate, self.slope * np.log2(at), at, _random(waveform)), self.snr
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from .segments import Coverage, Segment, by_speaker
 from .tables import MAX_TRIALS, Table
 
 logger = logging.getLogger(__name__)
+SYNTHETIC, SYNTHETIC_MARKER = "synthetic voices", "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,9 @@ class Corpus:
             self.background[:] = [segment for segment in self.background if segment.speaker not in shared]
 
 
-def _all_pairs(enrol: Sequence[Segment], test: Sequence[Segment]) -> tuple[dict[str, list[Segment]], Sequence[Segment], Trials]:
+def _all_pairs(
+    enrol: Sequence[Segment], test: Sequence[Segment]
+) -> tuple[dict[str, list[Segment]], Sequence[Segment], Trials]:
     speakers = by_speaker(enrol)
     if len(speakers) * len(test) > MAX_TRIALS:
         raise InputError(
@@ -141,4 +144,4 @@ def _listed(
     distinct, places = np.unique(names, return_inverse=True)
     assert table.is_target is not None
     trials = Trials(places[table.models], table.tests, table.is_target)
-    return {name: known_models[name] for name in distinct.tolist()}, [known_tests[name] for name in tests], trials
+    return ({name: known_models[name] for name in distinct.tolist()}, [known_tests[name] for name in tests], trials)

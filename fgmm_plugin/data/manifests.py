@@ -95,7 +95,9 @@ def _locate(wav: str, data_folder: Path, manifest: Path) -> Path:
         for text in (wav, wav.replace("\\", "/"))
         for form in ("NFC", "NFD")
     )
-    roots = [data_folder] if ROOT.match(wav) else [data_folder, manifest if manifest.is_dir() else manifest.parent, Path()]
+    roots = (
+        [data_folder] if ROOT.match(wav) else [data_folder, manifest if manifest.is_dir() else manifest.parent, Path()]
+    )
     candidates = [root / spelling for root in roots for spelling in (ROOT.sub("", wav), *spellings)]
     return next((path for path in candidates if path.exists()), candidates[0])
 

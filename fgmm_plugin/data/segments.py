@@ -1,6 +1,7 @@
 """Stretches of recordings, each with its speaker."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -116,3 +117,14 @@ def find_audio(folder: Path) -> list[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         found += [Path(root, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix.lower() in audio.SUFFIXES)
+
+
+def find_named(folder: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[re.Match[str], Path]]:
+    """Audio files whose lower-case path matches, in order. Of copies with one `id` group, the first."""
+    found: dict[str, tuple[re.Match[str], Path]] = {}
+    for path in find_audio(folder):
+        if name := pattern.search(path.absolute().as_posix().lower()):
+            found.setdefault(name["id"], (name, path))
+    if not found:
+        raise InputError(f"{folder}: found no {expected}")
+    return sorted(found.values(), key=lambda entry: entry[0].string)

@@ -1,7 +1,9 @@
 """Audio on its way to rows of features: a recipe's segments through the store, or waveforms in memory."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -41,12 +43,19 @@ class Waveforms:
     waveforms: Sequence[np.ndarray]
     rate: int
     team: Team = ALONE
+    _extracted: dict[int, tuple[Extractor, list[Tensor]]] = field(default_factory=dict, init=False)
 
     def under(self, condition: Condition | None) -> Self:
         return replace(self, waveforms=[condition(w, self.rate) for w in self.waveforms]) if condition else self
 
     def extract(self, *extractors: Extractor) -> list[list[Tensor]]:
-        return [[extract(torch.from_numpy(w), self.rate) for w in self.waveforms] for extract in extractors]
+        for extract in extractors:
+            if id(extract) not in self._extracted:
+                self._extracted[id(extract)] = (
+                    extract,
+                    [extract(torch.from_numpy(w), self.rate) for w in self.waveforms],
+                )
+        return [self._extracted[id(extract)][1] for extract in extractors]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> list[Tensor]:
         return [encoder(frames) if len(frames) else frames for frames in self.extract(extractor)[0]]
@@ -60,6 +69,8 @@ class StoredSpeech:
     rate: int
     folder: Path
     team: Team = ALONE
+    # Seconds of work that systems share, so that each one's own time can be told.
+    clock: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def of(self, segments: Sequence[Segment]) -> Self:
         return replace(self, segments=segments)
@@ -68,7 +79,7 @@ class StoredSpeech:
         return self.of([replace(segment, condition=condition) for segment in self.segments]) if condition else self
 
     def extract(self, *extractors: Extractor) -> list[Utterances]:
-        groups = list(self._groups())
+        started, groups = time.perf_counter(), list(self._groups())
         conditions = {id(s.condition): s.condition for s in self.segments}
         keys = {identity: fingerprint(condition) for identity, condition in conditions.items()}
         contents = [
@@ -81,13 +92,16 @@ class StoredSpeech:
         ]
         with progress("Features", total=len(self.team.share(groups))) as bar:
             for index in self.team.share(range(len(groups))):
-                missing = {row[index]: e for row, e in zip(parts, extractors, strict=True) if not row[index].is_complete()}
+                missing = {
+                    row[index]: e for row, e in zip(parts, extractors, strict=True) if not row[index].is_complete()
+                }
                 if missing:
                     results = self._compute(groups[index], list(missing.values()))
                     for part, utterances in zip(missing, zip(*results, strict=True), strict=True):
                         part.write(utterances)
                 bar.update()
         self.team.wait()
+        self.clock["features"] += time.perf_counter() - started
         return [Utterances(row) for row in parts]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:

@@ -8,6 +8,7 @@ import soundfile
 from scipy import signal
 
 from .conditions import RandomChannel
+from .corpus import SYNTHETIC_MARKER
 
 # The first three formants of eight vowels, in Hz, roughly those of an adult man.
 VOWELS = np.array(
@@ -22,7 +23,6 @@ VOWELS = np.array(
         [310, 880, 2250],
     ]
 )
-MARKER = "SYNTHETIC.txt"
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,6 @@ def write_corpus(folder: Path, speakers: int = 12, background: int = 24, rate: i
             (home := folder / part / f"voice{index:02d}").mkdir(parents=True, exist_ok=True)
             for take in range(count):
                 soundfile.write(home / f"{take}.wav", voice.say(seconds, rate, random), rate)
-    (folder / MARKER).write_text("These voices are synthetic. Figures on them say nothing about real speech.\n")
+    (folder / SYNTHETIC_MARKER).write_text(
+        "These voices are synthetic. Figures on them say nothing about real speech.\n"
+    )

@@ -22,6 +22,7 @@ LABELS = dict.fromkeys(("1", "1.0", "target", "tgt", "true"), True) | dict.fromk
 NUMBER = re.compile(r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 TITLES = {"label": ("label", "target", "key", "is_target", "targettype"), "score": ("score", "llr", "scores")}
 HEAD = 50
+SEPARATORS = "\t;,| "
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,13 @@ def escape(name: str) -> str:
     return re.sub(r'[\s%",;]|^[=+\-@#]', lambda found: "%2D" if found[0] == "-" else quote(found[0]), name)
 
 
-def read_table(path: Path, labelled: bool = True, scored: bool = False) -> Table:
-    """The separator and the places of the label and the score are taken from the content."""
+def read_table(path: Path, labelled: bool | None = True, scored: bool = False) -> Table:
+    """The separator, the places of the label and the score, and with None whether there are labels, are
+    taken from the content."""
     text = read_list(path, MAX_TRIALS, MAX_BYTES)
+    if labelled is None:
+        last = text[-10_000:].rstrip(" \t\n;,|").rpartition("\n")[2]
+        labelled = any(len(_split(last, separator)) == 3 + scored for separator in SEPARATORS)
     width = 2 + labelled + scored
     first, separator, offset, titles = _layout(path, text, width, labelled, scored)
     cells = _cells(path, text[offset:], separator, width, first)
@@ -67,7 +72,9 @@ def read_table(path: Path, labelled: bool = True, scored: bool = False) -> Table
 
 
 def _split(line: str, separator: str) -> list[str]:
-    cells = line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    cells = (
+        line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    )
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -78,7 +85,7 @@ def _layout(path: Path, text: str, width: int, labelled: bool, scored: bool) -> 
     """The first line of data, its separator, where it starts, and the column titles above it."""
     lines = text[: HEAD * 2000].split("\n")[:HEAD]
     for number, line in enumerate(lines):
-        for separator in "\t;,| ":
+        for separator in SEPARATORS:
             cells = _split(line, separator)
             labels = sum(cell.lower() in LABELS for cell in cells)
             values = sum(cell.lower() in LABELS or bool(NUMBER.fullmatch(cell)) for cell in cells)
@@ -91,7 +98,9 @@ def _layout(path: Path, text: str, width: int, labelled: bool, scored: bool) -> 
                 shared = set(_split(above, separator)[:2]) & {cell for cell in cells[:2] if cell.lower() not in LABELS}
                 if not above.startswith("#") and (shared or _is_damaged(_split(above, separator), width)):
                     raise InputError(f"{path} line {earlier + 1}: expected {_expected(labelled, scored)}")
-            titles = _split(next((above for above in reversed(lines[:number]) if above.strip()), "").lstrip("# "), separator)
+            titles = _split(
+                next((above for above in reversed(lines[:number]) if above.strip()), "").lstrip("# "), separator
+            )
             return number, separator, sum(map(len, lines[:number])) + number, titles
     raise InputError(f"{path}: found no line of the form {_expected(labelled, scored)}")
 
@@ -133,7 +142,9 @@ def _cells(path: Path, text: str, separator: str, width: int, first: int) -> pl.
     return cells.drop(columns[-1])
 
 
-def _roles(path: Path, cells: pl.DataFrame, titles: list[str], labelled: bool, scored: bool) -> tuple[str | None, str | None]:
+def _roles(
+    path: Path, cells: pl.DataFrame, titles: list[str], labelled: bool, scored: bool
+) -> tuple[str | None, str | None]:
     """Which columns hold the label and the score. Names may look like either, so whole columns decide."""
     columns = cells.columns[1:]
     sample = cells.gather_every(max(1, len(cells) // 5000))
@@ -197,4 +208,6 @@ def _check_unique(table: Table) -> None:
     if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
         first, second = np.flatnonzero(pairs == repeated[0])[:2]
         names = table.model_names[table.models[first]], table.test_names[table.tests[first]]
-        raise InputError(f"{table.path} line {table.lines[second]}: the trial {names} repeats line {table.lines[first]}")
+        raise InputError(
+            f"{table.path} line {table.lines[second]}: the trial {names} repeats line {table.lines[first]}"
+        )

@@ -55,7 +55,9 @@ class Cepstra:
         """[samples] or [samples, channels] -> [kept frames, features]."""
         waveform, rate = at_rate(waveform, rate, self.sample_rate)
         grid = self.grid(rate)
-        window, filters, transform = _operators(grid, self.n_bands, self.scale, self.f_min, self.f_max, self.n_coefficients)
+        window, filters, transform = _operators(
+            grid, self.n_bands, self.scale, self.f_min, self.f_max, self.n_coefficients
+        )
         bands, measures = [], []
         for frames in grid.frames(waveform):
             if self.vad:

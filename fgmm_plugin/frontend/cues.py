@@ -85,4 +85,4 @@ def _operators(grid: Grid) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     combs = torch.cos(2 * math.pi * hertz[:, None] * periods) * torch.exp(-hertz / 1500)[:, None]
     octaves = (hertz + 700).log2()
     bands = torch.nn.functional.one_hot(((octaves - octaves[0]) / (octaves[-1] - octaves[0]) * 7.999).long())
-    return torch.hann_window(grid.length), smoother / smoother.sum(0), combs / combs.norm(dim=0), bands.float()
+    return (torch.hann_window(grid.length), smoother / smoother.sum(0), combs / combs.norm(dim=0), bands.float())

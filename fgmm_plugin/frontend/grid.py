@@ -35,7 +35,12 @@ class Grid:
 
 def at_rate(waveform: Tensor, rate: int, new_rate: int | None) -> tuple[Tensor, int]:
     """[T] or [T, channels] -> mono float32 at `new_rate`, if there is one."""
-    if waveform.ndim != 1 or waveform.dtype != torch.float32 or waveform.device.type != "cpu" or new_rate not in (None, rate):
+    if (
+        waveform.ndim != 1
+        or waveform.dtype != torch.float32
+        or waveform.device.type != "cpu"
+        or new_rate not in (None, rate)
+    ):
         samples = audio.mono(waveform.detach().cpu().numpy(), "the waveform")
         waveform = torch.from_numpy(audio.resample(samples, rate, new_rate or rate))
     return waveform, new_rate or rate

@@ -31,10 +31,14 @@ class Waveform:
 
 @dataclass(frozen=True)
 class ToolkitFeatures:
-    """A SpeechBrain feature module, such as Fbank, on one unpadded utterance; then mean subtraction."""
+    """A SpeechBrain feature module, such as Fbank, on one unpadded utterance.
+
+    subtract_mean: each feature's mean, as SpeechBrain's recipes do; otherwise only the overall level.
+    """
 
     module: torch.nn.Module
     sample_rate: int = 16000
+    subtract_mean: bool = True
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
         samples = Waveform(self.sample_rate)(waveform, rate)[:, 0]
@@ -42,4 +46,4 @@ class ToolkitFeatures:
             return samples[:, None]
         windows = samples.tensor_split(-(-len(samples) // (WINDOW_SECONDS * self.sample_rate)))
         features = torch.cat([self.module(window[None] / samples.abs().max())[0] for window in windows])
-        return features - features.mean(0)
+        return features - (features.mean(0) if self.subtract_mean else features.mean())

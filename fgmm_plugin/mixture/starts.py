@@ -61,7 +61,7 @@ def _kmeans(
     seeds = _kmeans_plus_plus(((candidates - survey.mean) / survey.variance.sqrt()).float(), n_components, random)
     mixture = centred_on(candidates[seeds].double(), survey, False)
     diagonal = Constraints("diag", constraints.variance_floor, constraints.weight_floor)
-    steps, previous = iterate(survey.sample, mixture, rule, diagonal, Basis.about(survey.mean, False)), math.inf
+    steps, previous = (iterate(survey.sample, mixture, rule, diagonal, Basis.about(survey.mean, False)), math.inf)
     for _ in range(iterations):
         mixture, distortion = next(steps)
         if previous - distortion < KMEANS_TOLERANCE * distortion:
@@ -75,7 +75,7 @@ def _kmeans_plus_plus(points: Tensor, count: int, random: np.random.Generator) -
     """Greedy k-means++: of a few points drawn by squared distance, keep the one that helps most."""
     points = points.cpu()
     norms, ones = points.square().sum(1, keepdim=True), points.new_ones(len(points), 1)
-    rows, columns = torch.cat([-2 * points, norms, ones], 1), torch.cat([points, ones, norms], 1).T.contiguous()
+    rows, columns = (torch.cat([-2 * points, norms, ones], 1), torch.cat([points, ones, norms], 1).T.contiguous())
     draws = torch.from_numpy(random.random((count, 2 + 2 * int(math.log(count))), dtype=np.float32))
     seeds = [0]
     nearest = product(rows[:1], columns)[0].clamp_(min=0)
@@ -89,9 +89,7 @@ def _kmeans_plus_plus(points: Tensor, count: int, random: np.random.Generator) -
     return seeds
 
 
-def _binary_split(
-    n_components: int, survey: Survey, constraints: Constraints, random: np.random.Generator
-) -> Mixture:
+def _binary_split(n_components: int, survey: Survey, constraints: Constraints, random: np.random.Generator) -> Mixture:
     """Grow from one Gaussian: split the heaviest components, then let EM settle them."""
     basis = Basis.about(survey.mean, constraints.full)
     mixture = centred_on(survey.mean[None], survey, constraints.full)

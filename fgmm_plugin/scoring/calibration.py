@@ -31,7 +31,7 @@ class Calibration(Stateful):
         super().__init__()
         check_rate(false_accept_rate)
         check_choice("threshold_rule", threshold_rule, ("false_accept_rate", "mean"))
-        self.false_accept_rate, self.threshold_rule, self.by_length = false_accept_rate, threshold_rule, by_length
+        self.false_accept_rate, self.threshold_rule, self.by_length = (false_accept_rate, threshold_rule, by_length)
         self.glm = GLM()
         self.declare("span", "tails", "mean")
 
@@ -44,7 +44,9 @@ class Calibration(Stateful):
         self.glm.fit(scores[:, None], is_target, self._position(seconds))
         ratios = self(scores, seconds)
         parts = [ratios[~is_target & (groups == group)] for group in groups.unique()]
-        self.tails = torch.stack([_tail(part) for part in [ratios[~is_target], *(p for p in parts if len(p) >= MIN_GROUP)]])
+        self.tails = torch.stack(
+            [_tail(part) for part in [ratios[~is_target], *(p for p in parts if len(p) >= MIN_GROUP)]]
+        )
         self.mean = ratios.mean()
 
     def threshold(self, false_accept_rate: float | None = None, models: int = 1) -> float:

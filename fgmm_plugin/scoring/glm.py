@@ -76,5 +76,8 @@ class GLM(Stateful):
         found = torch.from_numpy(minimize(loss, direction.repeat(2), jac=True, bounds=bounds, options=options).x)
         ends = found.view(2, -1)
         weights = ends[:, :-1] / spread
-        self.weights, self.bias = weights.to(self.weights.device), (ends[:, -1] - weights @ centre).to(self.bias.device)
+        self.weights, self.bias = (
+            weights.to(self.weights.device),
+            (ends[:, -1] - weights @ centre).to(self.bias.device),
+        )
         return float(data_loss(found @ inputs)) / math.log(2)

@@ -1,0 +1,10 @@
+# Resemblyzer's pretrained voice encoder. Any callable from a waveform to a vector can take its place.
+
+comparer: raw_cosine  # cosine, raw_cosine or plda
+
+model: !new:fgmm_plugin.backends.EmbeddingBackend
+  frontend: !new:fgmm_plugin.frontend.Waveform {sample_rate: 16000}
+  piece_frames: 32000
+  comparer: !ref <comparer>
+  encoder: !new:fgmm_plugin.backends.FunctionEncoder
+    function: !new:fgmm_plugin.backends.Resemblyzer

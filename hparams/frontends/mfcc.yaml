@@ -1,0 +1,16 @@
+# MFCC of the frames that pass an energy gate: 25 ms frames every 10 ms.
+
+n_mfcc: 20
+n_bands: 40
+scale: mel  # or linear
+deltas: 0  # 1 appends slopes, 2 their slopes too
+normalise: none  # none, mean or mean_variance
+vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}
+
+features: !new:fgmm_plugin.frontend.Cepstra
+  n_coefficients: !ref <n_mfcc>
+  n_bands: !ref <n_bands>
+  deltas: !ref <deltas>
+  normalise: !ref <normalise>
+  vad: !ref <vad>
+  scale: !ref <scale>

@@ -1,0 +1,19 @@
+# Tran, Le and Wagner (1998): 256-sample frames every 100 samples, and 46 bands that are 110 mel wide.
+
+sample_rate: 12500
+n_mfcc: 20
+n_bands: 46
+deltas: 0  # 1 appends slopes, 2 their slopes too
+normalise: none  # none, mean or mean_variance
+vad: !new:fgmm_plugin.frontend.RabinerSambur
+
+features: !new:fgmm_plugin.frontend.Cepstra
+  n_coefficients: !ref <n_mfcc>
+  n_bands: !ref <n_bands>
+  deltas: !ref <deltas>
+  normalise: !ref <normalise>
+  vad: !ref <vad>
+  frame_ms: 20.48
+  hop_ms: 8.0
+  preemphasis: 0.9
+  f_max: 6238.0  # 47 x 55 mel

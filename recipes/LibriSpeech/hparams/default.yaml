@@ -1,0 +1,5 @@
+# The custom recipe's settings, on LibriSpeech.
+
+enrol_every: 1  # 2 leaves half of the tested readers unenrolled
+prepare: !name:fgmm_plugin.recipes.LibriSpeech.librispeech_prepare.prepare_librispeech
+  enrol_every: !ref <enrol_every>

@@ -1,0 +1,27 @@
+# Tran, Le and Wagner (1998): one mixture a speaker, trained from random memberships.
+
+words: commands  # commands, digits or both
+prepare: !name:fgmm_plugin.recipes.TI46.ti46_prepare.prepare_ti46
+  words: !ref <words>
+
+frontend: tran
+n_components: 32
+adapt: none
+init_params: random
+max_iter: 100
+distance: paper
+m: 1.05  # the paper gives none; later work on the model uses this
+score_norm: posterior
+calibrate_by_length: false
+
+backends: [gmm, fgmm]
+components: [32, 64, 128]
+published:
+  source: Tran, Le and Wagner (1998), on TI46
+  percent:
+    gmm 32: {identification_error: 22.53, eer: 6.45}
+    fgmm 32: {identification_error: 22.05, eer: 6.03}
+    gmm 64: {identification_error: 18.59, eer: 4.89}
+    fgmm 64: {identification_error: 16.48, eer: 4.12}
+    gmm 128: {identification_error: 14.97, eer: 3.75}
+    fgmm 128: {identification_error: 12.63, eer: 3.75}
