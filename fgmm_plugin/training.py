@@ -225,4 +225,5 @@ def _promise(system: System, plan: Development, pairs: int) -> str:
     if pairs * rate >= 3:
         return f"{note}. It holds for voices and recordings like theirs."
     vouched = "no rate" if pairs <= 6 else f"no rate below about {300 / pairs:.2g}%"
-    return f"{note}. So few can vouch for {vouched} against strangers; add {'more ' * plan.is_background}background speakers to do better."
+    advice = f"add {'more ' * plan.is_background}background speakers to do better"
+    return f"{note}. So few can vouch for {vouched} against strangers; {advice}."

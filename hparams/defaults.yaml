@@ -31,7 +31,7 @@ init_params: kmeans  # kmeans, k-means++, random or split
 max_iter: 50
 tol: 0.001
 variance_floor: 0.01  # as a fraction of each feature's variance
-adapt: m  # what MAP adapts: m, mw, mv or mwv; none trains each speaker afresh
+adapt: auto  # what MAP adapts: m, mw, mv or mwv; none trains speakers afresh; auto is m if there is a background
 relevance: 16.0
 scoring: exact  # exact, top or linear
 top: 5

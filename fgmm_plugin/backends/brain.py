@@ -23,7 +23,7 @@ WARM_UP = 0.1
 
 
 class Crops(torch.utils.data.Dataset):
-    """Random crops with a band and a stretch of time masked. The epoch and index fix each, so a resumed run is the same."""
+    """Random crops, masked in time and frequency. The epoch and index fix each, so a resumed run is the same."""
 
     def __init__(self, encoder: TrainedNetwork, training: TrainingSet, counter: EpochCounter) -> None:
         self.encoder, self.counter = encoder, counter

@@ -19,6 +19,8 @@ from .ubm import UBM
 
 MIN_ADAPTATION_FRAMES = 20
 BATCH = 64
+# A speaker's own variances are floored at this many frames over the frames that a component has.
+FLOOR_FRAMES, MAX_FLOOR = 6.0, 0.35
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,25 @@ class MixtureBackend(Backend):
     """Scores are mean log-likelihood ratios a frame, speaker over UBM; for codebooks, differences in distortion.
 
     adapt: what MAP adapts from the UBM: "m" (means), "mw", "mv" or "mwv"; "none" trains each speaker afresh.
+        "auto" is "m" with background speakers. Without, the UBM's components each belong to one speaker already,
+        so speakers are trained afresh, with a variance floor that suits the amount of their speech.
     scoring: "exact"; "top", over the UBM's `top` best components for each frame; or "linear", which keeps
         the UBM's posteriors and so costs one dot product a trial.
     """
 
+    own_floor: Tensor
+
     def __init__(
         self,
         estimator: GMM,
-        adapt: str = "m",
+        adapt: str = "auto",
         relevance: float = 16.0,
         scoring: str = "exact",
         top: int = 5,
         **common: Any,
     ) -> None:
         super().__init__(**common)
-        check_choice("adapt", adapt, ("m", "mw", "mv", "mwv", "none"))
+        check_choice("adapt", adapt, ("auto", "m", "mw", "mv", "mwv", "none"))
         check_adaptation(relevance, "m")
         check_choice("scoring", scoring, ("exact", "top", "linear"))
         check_range("top", top, 1, whole=True)
@@ -54,22 +60,44 @@ class MixtureBackend(Backend):
         self.ubm = UBM(estimator)
         self.adapt, self.relevance, self.scoring = adapt, relevance, scoring
         self.top = min(top, estimator.n_components)
-        self.min_rows = max(MIN_ADAPTATION_FRAMES, estimator.n_components if adapt == "none" else 0)
-        # A model holds only the parameters in which speakers differ.
+        self.declare("own_floor")
+
+    @property
+    def parts(self) -> str:
+        """`adapt`, with "auto" settled by what `fit` saw."""
+        if self.adapt != "auto":
+            return self.adapt
+        return "m" if not self.own_floor.numel() else "none" if self.scoring == "exact" else "mw"
+
+    @property
+    def own(self) -> list[str]:
+        """A model holds only the parameters in which speakers differ."""
         letters = {"weights": "w", "means": "m", "covariances": "v"}
-        self.own = [name for name, letter in letters.items() if adapt == "none" or letter in adapt]
+        return [name for name, letter in letters.items() if self.parts == "none" or letter in self.parts]
+
+    @property
+    def min_rows(self) -> int:  # type: ignore[override]
+        return max(MIN_ADAPTATION_FRAMES, self.ubm.template.n_components if self.parts == "none" else 0)
 
     def fit(self, training: TrainingSet) -> None:
         self.ubm.fit(training)
+        self.own_floor = self.own_floor.new_empty(0)
+        if self.adapt == "auto" and not training.is_background:
+            estimator = self.ubm.template
+            per_component = training.frames.shape[0] / len(set(training.speakers)) / estimator.n_components
+            floor = max(min(FLOOR_FRAMES / per_component, MAX_FLOOR), estimator.variance_floor or 0)
+            self.own_floor = self.own_floor.new_tensor([floor])
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         ubm, models = self.ubm.estimator, []
         for first in range(0, len(speakers), BATCH):
             batch = speakers[first : first + BATCH]
-            if self.adapt == "none":
-                mixtures = Mixture.stack([self.ubm.untrained().fit(frames).mixture_ for frames in batch])
+            if self.parts == "none":
+                fresh = self.ubm.untrained()
+                fresh.variance_floor = float(self.own_floor) if self.own_floor.numel() else fresh.variance_floor
+                mixtures = Mixture.stack([fresh.fit(frames).mixture_ for frames in batch])
             else:
-                mixtures = adapt(ubm.statistics(batch), ubm.mixture_, ubm.constraints_, self.relevance, self.adapt)
+                mixtures = adapt(ubm.statistics(batch), ubm.mixture_, ubm.constraints_, self.relevance, self.parts)
             models.append(torch.cat([getattr(mixtures, name).flatten(1) for name in self.own], 1))
         return torch.cat(models)
 

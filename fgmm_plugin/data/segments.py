@@ -58,7 +58,8 @@ class Segment:
         return replace(self, start=first, stop=min(self.stop, first + round(seconds * self.recording.rate)))
 
     def middle(self, seconds: float) -> "Segment":
-        return self.cut(max(0.0, (self.seconds - seconds) / 2), seconds)
+        spare = max(0, self.stop - self.start - round(seconds * self.recording.rate))
+        return self.cut(spare // 2 / self.recording.rate, seconds)
 
     def overlaps(self, other: "Segment") -> bool:
         return self.recording.digest == other.recording.digest and self.start < other.stop and other.start < self.stop

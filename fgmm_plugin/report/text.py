@@ -23,6 +23,7 @@ METRICS = {
 }
 HEADLINE = ("identification_error", "eer")
 FACTS = ("n_no_speech", "score_norm", "closed_set", "training_speech_seconds", "training_seconds", "scoring_seconds")
+TRIALS = "{n_target:,} target and {n_nontarget:,} non-target trials of {n_speakers} speakers"
 SYNTHETIC_NOTE = "These voices are synthetic: the figures say nothing about real speech."
 CLOSED_SET_NOTE = "Closed-set: scores are normalised among the enrolled speakers, which flatters the EER."
 
@@ -49,7 +50,7 @@ def describe_run(results: dict[str, Any]) -> str:
     heading = [results.get("backend", ""), *(f"{run.get('condition', 'value')} [95% interval]" for run in runs)]
     lines = [
         _aligned([heading, *cells]),
-        f"{results['n_target']:,} target and {results['n_nontarget']:,} non-target trials of {results['n_speakers']} speakers.",
+        f"{TRIALS.format_map(results)}.",
         *_no_speech(max(run["n_no_speech"] for run in runs)),
     ]
     if open_set := results.get("open_set"):
@@ -111,8 +112,8 @@ def notes(comparison: Comparison) -> list[str]:
     rows = comparison.rows
     counts, seeds = rows[0].measurement.results(), max(len(row.runs) for row in rows)
     lines = [
-        f"{counts['n_target']:,} target and {counts['n_nontarget']:,} non-target trials of {counts['n_speakers']} speakers"
-        f"{f', mean of {seeds} seeds' * (seeds > 1)}. Brackets are 95% intervals from a bootstrap over speakers."
+        f"{TRIALS.format_map(counts)}{f', mean of {seeds} seeds' * (seeds > 1)}. "
+        "Brackets are 95% intervals from a bootstrap over speakers."
     ]
     if any(map(comparison.baseline_for, rows)):
         lines.append(f"Differences are from {comparison.baseline}, paired on the same trials.")

@@ -46,11 +46,11 @@ def prepare_librispeech(data_folder: str | Path, save_folder: str | Path | None 
             chapter.append(Segment.whole(name["id"], speaker, path))
     enrol, test = [], []
     for number, own in enumerate(chapters.values()):
-        first, *others = own.values()
+        first, *others = (own[chapter] for chapter in sorted(own, key=int))
         seconds = 0.0
         for segment in first if number % enrol_every == 0 else []:
             if seconds < ENROL_SECONDS:
                 enrol.append(segment)
             seconds += segment.seconds
-        test += [s.middle(TEST_SECONDS) for chapter in others for s in chapter if s.seconds >= TEST_SECONDS]
+        test += [s.middle(TEST_SECONDS) for chapter in others for s in chapter]
     return Corpus.build(enrol, test, list(background.values()), description="LibriSpeech").save(save_folder)

@@ -12,6 +12,7 @@ prepare: !name:fgmm_plugin.recipes.TIMIT.timit_prepare.prepare_timit
 
 frontend: gayathri
 n_components: 10
+adapt: m
 score_norm: t
 threshold_rule: mean
 calibrate_by_length: false
