@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench resemblyzer
+
+demo: .venv/installed
+	$(BIN)/fgmm demo $(if $(DATA),--data_folder "$$DATA")
+
+test: .venv/installed
+	$(BIN)/pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed
+	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/python -m benchmarks $(if $(DATA),--librispeech "$$DATA")
+
+# Resemblyzer's own requirements need a compiler and an old setuptools; the extra has wheels in their place.
+resemblyzer: .venv/installed
+	$(BIN)/pip install -q -e ".[resemblyzer]"
+	$(BIN)/pip install -q --no-deps resemblyzer
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e ".[test,lint]"
+	touch $@

@@ -1,0 +1,108 @@
+import csv
+import re
+import shutil
+
+import numpy as np
+import pytest
+from helpers import results, say, write
+
+from fgmm_plugin import GMM
+from fgmm_plugin.experiment import Experiment
+from fgmm_plugin.report.text import to_csv
+
+
+def table(folder, name="results.csv"):
+    with (folder / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def compare(fgmm, voices, cache, tmp_path):
+    common = ("--data_folder", voices, "--output_folder", tmp_path, "--cache_folder", cache, "--n_components", 16)
+    return lambda *arguments: fgmm("compare", "custom", *common, *arguments)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path: write(path, [0], format="WAV"))
+
+
+def test_a_sweep_gives_each_runs_figures_with_verdicts(compare, trained, tmp_path):
+    noise = write(tmp_path / "noises/hum.wav", np.sin(np.arange(9000) / 5) / 2).parent
+    conditions = f"clean,white:20,white:0,babble:5,noise:5:{noise},telephone,short:0.5"
+    sweep = ("--backends", "gmm,t2_uv", "--components", "4,16", "--seeds", "0,1", "--conditions", conditions)
+    done = compare(*sweep, "--score_files", trained("fcm") / "scores.txt").ok()
+    rows = {(row["system"], row["condition"]): row for row in table(tmp_path)}
+    assert len(rows) == 2 * 2 * 7 + 1
+    row = rows["t2_uv 16", "clean"]
+    assert float(row["eer"]) == pytest.approx(
+        np.mean([results(trained("t2_uv", **s))["eer"] for s in ({}, {"seed": 1})])
+    )
+    assert float(row["eer_difference"]) == pytest.approx(float(row["eer"]) - float(rows["gmm 16", "clean"]["eer"]))
+    assert (row["baseline"], row["eer_verdict"]) == ("gmm 16", "no detectable difference")
+    assert float(rows["gmm 16", "white:0"]["eer_low"]) > float(rows["gmm 16", "clean"]["eer"])
+    assert float(rows[str(trained("fcm") / "scores.txt"), "clean"]["eer"]) == results(trained("fcm"))["eer"]
+    page = (tmp_path / "report.html").read_text()
+    assert page.count('src="data:image/png') == len(list(tmp_path.glob("plots/*.pdf"))) == 5
+    assert not re.search(r"https?://|<script|<link", page)
+    assert "synthetic" in page
+    assert "synthetic" in done.out
+
+
+def test_an_interrupted_sweep_resumes_and_shares_its_ubm(compare, no_report, tmp_path, monkeypatch):
+    starts, trainings, start, train = [], [], GMM._start, Experiment.train
+
+    def interruptible(*arguments):
+        trainings.append(1)
+        if len(trainings) == 3:
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    monkeypatch.setattr(GMM, "_start", lambda *arguments: (starts.append(1), start(*arguments)))
+    monkeypatch.setattr(Experiment, "train", interruptible)
+    sweep = ("--backends", "gmm,t2_um,t2_uv", "--seed", 7)
+    compare(*sweep).refused("interrupted")
+    compare(*sweep).ok()
+    assert (len(trainings), len(starts), len(table(tmp_path))) == (4, 1, 3)
+    compare(*sweep, "--k", 0.9).ok()
+    assert len(trainings) == 6
+
+
+def test_one_failure_keeps_the_other_systems(compare, no_report, tmp_path):
+    compare("--backends", "gmm,ivector,fgmm", "--ivector_rank", 1999).refused("ivector 16 failed", "too few")
+    assert [row["backend"] for row in table(tmp_path)] == ["gmm", "fgmm"]
+    assert "ivector 16 failed" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("backends", "gmm,nope"), ("seeds", "nope"), ("nope", 1), ("baseline", "nope")]
+)
+def test_mistakes_are_caught_before_training(compare, monkeypatch, key, value):
+    monkeypatch.delattr(Experiment, "train")
+    compare(f"--{key}", value).refused("nope")
+
+
+def test_a_papers_table_stands_beside_the_published_one(fgmm, no_report, voices, cache, tmp_path):
+    folders = ("--data_folder", voices, "--output_folder", tmp_path, "--cache_folder", cache)
+    printed = fgmm("compare", "timit", "--corpus", "custom", *folders).ok().out
+    assert re.search(r"t2_uv 10 .* 13\.90", printed)
+    assert "comparable only on that corpus" in printed
+
+
+def test_names_stay_text_in_the_page_and_the_csv(fgmm, tmp_path):
+    names = ["<img src=x>", "=1+1", "$\\bad{$", "李"]
+    for voice, name in enumerate(names):
+        for take in range(4):
+            write(tmp_path / "data" / name / f"{take}.wav", say(voice, take=take))
+    fgmm("compare", "custom", "--data_folder", tmp_path / "data", "--output_folder", tmp_path, "--backends", "gmm").ok()
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;img src=x&gt;" in page
+    assert names[0] not in page
+    assert {row["speaker"] for row in table(tmp_path, "speakers.csv")} == {*names, "'=1+1"} - {"=1+1"}
+    assert to_csv([["-x", -1.5]]) == "'-x,-1.5\r\n"
+
+
+def test_a_score_file_must_cover_the_trials(compare, trained, tmp_path):
+    path = shutil.copy(trained() / "scores.txt", tmp_path / "theirs.txt")
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[1:]))
+    compare("--score_files", path).refused("theirs.txt", "no score for 1 of the trials")

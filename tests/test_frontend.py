@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+import torch
+from helpers import say
+from scipy.fft import dct
+
+from fgmm_plugin.data.conditions import parse_condition
+from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, RabinerSambur
+from fgmm_plugin.settings import Settings
+
+RATE = 16000
+VADS = [EnergyGate(), EnergyZcrVAD(), RabinerSambur()]
+
+
+def features(frontend, waveform, rate=RATE):
+    return frontend(torch.as_tensor(waveform, dtype=torch.float32), rate).numpy()
+
+
+def test_trans_front_end_matches_a_naive_transcription():
+    frontend = Settings.compose("ti46", {"data_folder": ".", "vad": "null"}).build("features")
+    waveform = say(0, 1, 12500).astype(float)
+    frames = np.stack([waveform[start : start + 256] for start in range(0, len(waveform) - 255, 100)])
+    frames -= frames.mean(1, keepdims=True)
+    power = np.abs(np.fft.rfft((frames - 0.9 * np.c_[frames[:, 0], frames[:, :-1]]) * np.hamming(256))) ** 2
+    edges = 700 * (10 ** (55 * np.arange(48) / 2595) - 1)
+    bank = np.stack([np.interp(np.fft.rfftfreq(256, 1 / 12500), edges[i : i + 3], [0, 1, 0]) for i in range(46)], 1)
+    expected = dct(np.log(power @ bank), norm="ortho")[:, 1:21]
+    np.testing.assert_allclose(features(frontend, waveform, 12500), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("vad", VADS)
+def test_gain_offset_and_channels_change_nothing(vad):
+    frontend, waveform = Cepstra(deltas=2, vad=vad), say(1)
+    expected = features(frontend, waveform)
+    assert expected.shape[1] == 60
+    for changed in (waveform / 500, waveform + 0.2, np.c_[1.5 * waveform, 0.5 * waveform]):
+        np.testing.assert_allclose(features(frontend, changed), expected, atol=0.02)
+
+
+def test_audio_at_another_rate_is_resampled():
+    frontend, waveform = Cepstra(sample_rate=8000, f_max=3500), say(1)
+    doubled = np.fft.irfft(np.fft.rfft(waveform), 2 * len(waveform))
+    assert np.abs(features(frontend, doubled, 32000) - features(frontend, waveform)).mean() < 0.01
+
+
+def test_mean_and_variance_normalisation():
+    found = features(Cepstra(normalise="mean_variance", vad=EnergyGate()), say(2))
+    np.testing.assert_allclose([found.mean(0), found.std(0) - 1], 0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("vad", "expected"), zip(VADS, [(0.65, 1.3), (0.8, 1.3), (0.65, 1.3)], strict=True))
+def test_each_detector_finds_its_part_of_a_word(vad, expected):
+    """Hum, a hiss from 0.65 s, a vowel from 0.8 to 1.3 s, hum."""
+    time = np.arange(2 * RATE) / RATE
+    hiss = np.random.default_rng(0).standard_normal(len(time)) * ((time > 0.65) & (time < 0.8))
+    vowel = np.sin(2 * np.pi * 200 * time) * ((time >= 0.8) & (time < 1.3))
+    level = 0.008 if isinstance(vad, RabinerSambur) else 0.05
+    frontend, word = Cepstra(vad=vad), 0.006 * np.sin(2 * np.pi * 100 * time) + level * hiss + vowel
+    kept = frontend.decision(torch.from_numpy(word).float(), frontend.grid(RATE)).keep.nonzero()[:, 0] / 100 + 0.0125
+    assert (kept[0], kept[-1]) == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("vad", VADS)
+def test_trimmed_audio_has_frames_and_silence_has_none(vad):
+    frontend = Cepstra(vad=vad)
+    assert len(features(frontend, say(0)[2500:4500])) >= 5
+    assert all(len(features(frontend, nothing)) == 0 for nothing in (np.zeros(RATE), np.full(RATE, 0.3), say(0)[:99]))
+
+
+@pytest.mark.parametrize(("colour", "slope"), [("white", 0), ("pink", -3)])
+def test_noise_has_its_snr_and_colour(colour, slope):
+    waveform, condition = say(0, 8), parse_condition(f"{colour}:10", RATE, [])
+    noise = condition(waveform, RATE) - waveform
+    np.testing.assert_array_equal(condition(waveform, RATE) - waveform, noise)
+    assert 10 * np.log10(waveform.var() / noise.var()) == pytest.approx(10, abs=0.01)
+    assert band_db(noise, 2000, 4000) - band_db(noise, 1000, 2000) == pytest.approx(slope, abs=0.3)
+
+
+def test_the_telephone_band_and_shorter_tests():
+    noise = np.random.default_rng(0).standard_normal(4 * RATE).astype("float32")
+    heard = parse_condition("telephone", RATE, [])(noise, RATE)
+    assert max(band_db(heard, 0, 150), band_db(heard, 5000, 8000)) < band_db(heard, 500, 3000) - 30
+    np.testing.assert_array_equal(parse_condition("short:2", RATE, [])(noise, RATE), noise[RATE:-RATE])
+
+
+def band_db(waveform, low, high):
+    hertz = np.fft.rfftfreq(len(waveform), 1 / RATE)
+    return 10 * np.log10((np.abs(np.fft.rfft(waveform))[(hertz >= low) & (hertz < high)] ** 2).mean())
+
+
+@pytest.mark.parametrize("frontend", ["mfcc", "gayathri", "tran"])
+def test_inspect_plots_each_detector(fgmm, voices, tmp_path, frontend):
+    done = fgmm("inspect", voices / "test/voice00/0.wav", "--frontend", frontend, "-o", tmp_path / "vad.png").ok()
+    assert "frames kept" in done.out
+    assert (tmp_path / "vad.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,190 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from fgmm_plugin.recipes.TI46.ti46_prepare import prepare_ti46
+from fgmm_plugin.recipes.TIMIT.timit_prepare import prepare_timit
+from helpers import ROOT, results, say, scores, snapshot, write
+
+from fgmm_plugin import InputError, SpeakerRecognizer
+from fgmm_plugin.data.segments import by_speaker
+
+SENTENCES = ["SA1", "SA2", "SI1", "SI2", "SI3", "SX1", "SX2", "SX3", "SX4", "SX5"]
+
+
+@pytest.mark.parametrize("backend", ["gmm", "fgmm", "t2_um", "t2_uv", "fcm", "gk"])
+def test_each_mixture_recognises_synthetic_voices(trained, backend):
+    folder = trained(backend)
+    found = results(folder)
+    assert (found["n_target"], found["n_nontarget"], found["n_no_speech"]) == (36, 180, 0)
+    assert found["eer"] < 0.2
+    assert found["identification_error"] < 0.3
+    assert found["data"] == "synthetic voices"
+    assert all((folder / name).stat().st_size for name in ("det.png", "log.txt", "prepared/enrol.csv"))
+    assert backend == "gmm" or scores(folder) != scores(trained())
+
+
+@pytest.mark.parametrize("norm", ["none", "posterior", "z", "t", "as"])
+def test_each_normalisation(trained, norm):
+    found = results(trained(score_norm=norm))
+    assert (found["score_norm"], found["closed_set"]) == (norm, norm == "posterior")
+    assert found["eer"] < 0.25
+
+
+def test_the_demo_says_that_it_is_synthetic_and_makes_errors(fgmm, tmp_path):
+    assert "synthetic" in fgmm("demo", "--output_folder", tmp_path).ok().out
+    assert 0 < results(tmp_path)["eer"] < 0.15
+
+
+@pytest.mark.parametrize("backend", ["t2_uv", "gmm+fcm"])
+def test_saved_settings_rerun_to_the_same_scores_and_can_be_changed(fgmm, trained, tmp_path, backend):
+    rerun = (
+        "run",
+        trained(backend) / "hyperparams.yaml",
+        "--output_folder",
+        tmp_path,
+        "--cache_folder",
+        tmp_path / "c",
+    )
+    fgmm(*rerun).ok()
+    assert scores(tmp_path) == scores(trained(backend))
+    fgmm(*rerun, "--backend", "fgmm").ok()
+    assert scores(tmp_path) == scores(trained("fgmm"))
+
+
+def test_nothing_is_fitted_on_the_tests(trained, voices, tmp_path):
+    data = shutil.copytree(voices, tmp_path / "data")
+    for path in data.glob("test/*/[1-5].wav"):
+        path.unlink()
+    fewer, every = trained("t2_uv", data_folder=data), trained("t2_uv")
+    assert (fewer / "model/system.safetensors").read_bytes() == (every / "model/system.safetensors").read_bytes()
+
+
+def test_a_changed_file_is_not_served_from_the_cache_and_silence_is_rejected(trained, voices, tmp_path):
+    before, data = scores(trained()), shutil.copytree(voices, tmp_path / "data")
+    write(data / "test/voice00/0.wav", np.zeros(16000))
+    folder = trained(data_folder=data)
+    assert (results(folder)["n_no_speech"], results(folder)["n_target"]) == (1, 36)
+    for trial, score in scores(folder).items():
+        silent = trial[1] == "voice00/0.wav"
+        assert score < min(before.values()) + 1 if silent else score == pytest.approx(before[trial], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--data_folder", "missing"], "no such data folder"),
+        (["--data_folder", "empty"], "holds neither"),
+        (["--backend", "gmmm"], "unknown backend 'gmmm'"),
+        (["--n_component", "8"], "did you mean 'n_components'"),
+        (["--n_components", "many"], "must be a number"),
+        (["--n_components", "-1"], "n_components"),
+        (["--score_norm", "x"], "score_norm"),
+        (["--conditions", "loud"], "'loud'"),
+        (["--device", "cuda:99"], "cuda:99"),
+        (["--seed"], "needs a value"),
+        (["--data_folder", "broken"], "0.wav: not readable"),
+        (["--data_folder", "brief"], "'voice00' has too few frames"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_spoils_nothing(fgmm, trained, voices, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty").mkdir()
+    if arguments[-1] in ("broken", "brief"):
+        home = shutil.copytree(voices, tmp_path / arguments[-1]) / "enrol/voice00"
+        shutil.rmtree(home)
+        path = write(home / "0.wav", say(0)[3000:4500])
+        if arguments[-1] == "broken":
+            path.write_text("not audio")
+    before = snapshot(output := shutil.copytree(trained(), tmp_path / "out"))
+    fgmm("run", "custom", "--data_folder", voices, "--output_folder", output, *arguments).refused(cause)
+    assert snapshot(output) == before
+
+
+def test_a_rerun_keeps_speakers_who_were_enrolled_since(fgmm, trained, tmp_path):
+    output = shutil.copytree(trained(), tmp_path / "out")
+    SpeakerRecognizer.from_hparams(output / "model").enroll("ana", say(40))
+    for _ in range(2):
+        fgmm("run", output / "hyperparams.yaml", "--output_folder", output).ok()
+    assert [path.name for path in output.glob("model.*")] == ["model.1"]
+    assert "ana" in SpeakerRecognizer.from_hparams(output / "model.1").speakers
+
+
+def test_speaker_folders_with_awkward_names(fgmm, voices, tmp_path):
+    for source, name in zip(sorted(voices.glob("enrol/*")), ["José M", "007", "=a.b", "50%"], strict=False):
+        shutil.copytree(source, tmp_path / "2024 #1/x=y" / name)
+    fgmm("run", "custom", "--data_folder", tmp_path / "2024 #1/x=y", "--output_folder", tmp_path / "no").ok()
+    assert results(tmp_path / "no")["closed_set"]
+    assert fgmm("speakers", tmp_path / "no/model", "--json").json() == ["007", "50%", "=a.b", "José M"]
+    assert fgmm("evaluate", tmp_path / "no/scores.txt", "--json").json()["n_nontarget"] == 12
+
+
+def test_ti46_in_its_layout(tmp_path):
+    for voice, speaker in enumerate(["f1", "f2", "m1"]):
+        tokens = [
+            (prompt, session) for prompt in ("en", "er", "go", "ys", "03", "0a") for session in ("se", "s1", "s8")
+        ]
+        for take, (prompt, session) in enumerate(tokens):
+            path = f"ti20/{'train' if session == 'se' else 'test'}/{speaker}/{prompt}{speaker}{session}t0.wav"
+            write(tmp_path / (path.upper() if voice else path), say(voice, 1, 12500, take), 12500, format="NIST")
+    (tmp_path / "ti20/test/f1/enf1s8t0.wav").unlink()
+    assert [len(prepare_ti46(tmp_path, words=words).enrol) for words in ("commands", "digits", "both")] == [12, 3, 15]
+    recipe = [ROOT / "recipes/TI46/train.py", ROOT / "recipes/TI46/hparams/paper.yaml", "--data_folder", tmp_path]
+    options = ["--backend", "fgmm", "--n_components", "4", "--output_folder", tmp_path / "out"]
+    subprocess.run([sys.executable, *recipe, *options], check=True)
+    found = results(tmp_path / "out")
+    assert (found["n_target"], found["closed_set"], found["sample_rate"]) == (23, True, 12500)
+    assert found["eer"] < 0.3
+
+
+@pytest.fixture(scope="module")
+def timit(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("test")
+    speakers = [f"TRAIN/DR1/FAA{letter}0" for letter in "ABCDEF"] + [
+        "TRAIN/DR2/MAAA0",
+        "TEST/DR1/FAAA1",
+        "TEST/DR2/MAAB0",
+    ]
+    for voice, speaker in enumerate(speakers):
+        for take, sentence in enumerate(SENTENCES):
+            write(folder / speaker / f"{sentence}.WAV", say(voice, 0.6, take=take), format="NIST")
+        write(folder / speaker / "SA1.WAV.wav", say(voice, 0.6))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("selection", "expected"),
+    [
+        ({}, "faaa1 maab0"),
+        ({"dialects": ["dr1"], "sex": "f", "n_speakers": 5}, "faaa0 faab0 faac0 faad0 faae0"),
+        ({"dialects": [2]}, "maaa0 maab0"),
+    ],
+)
+def test_timit_speakers_are_selected_and_the_rest_are_background(timit, selection, expected):
+    corpus = prepare_timit(timit, **selection)
+    assert list(corpus.models) == expected.split()
+    assert (len(corpus.enrol), len(corpus.test)) == (8 * len(corpus.models), 2 * len(corpus.models))
+    assert (
+        len(by_speaker(corpus.background).keys() | corpus.models.keys())
+        == 9
+        == len(corpus.background) // 10 + len(corpus.models)
+    )
+
+
+def test_timit_in_nltks_layout(timit, tmp_path):
+    for speaker in timit.glob("TRAIN/*/*"):
+        shutil.copytree(speaker, tmp_path / f"{speaker.parent.name}-{speaker.name}".lower())
+    assert list(prepare_timit(tmp_path).models) == ["faaa0", "faac0", "faae0", "maaa0"]
+    with pytest.raises(InputError, match="5 speakers are needed and 1 match"):
+        prepare_timit(tmp_path, sex="m", n_speakers=5)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "speakers", "norm"), [("timit/five_women", 5, "t"), ("timit/closed_set", 9, "posterior")]
+)
+def test_timit_hparams(fgmm, timit, tmp_path, recipe, speakers, norm):
+    fgmm("run", recipe, "--data_folder", timit, "--output_folder", tmp_path, "--backend", "t2_uv").ok()
+    found = results(tmp_path)
+    assert (found["n_speakers"], found["score_norm"], found["backends"][0]["n_components"]) == (speakers, norm, 10)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+from fgmm_plugin.recipes.custom.custom_prepare import prepare_custom
+from helpers import clusters
+from scipy.special import logsumexp
+from sklearn.linear_model import LogisticRegression
+
+from fgmm_plugin import GMM, T2FGMM
+from fgmm_plugin.backends import MixtureBackend, TrainingSet, Type2Backend
+from fgmm_plugin.data.segments import Coverage
+from fgmm_plugin.development import plan_development
+from fgmm_plugin.scoring import GLM, Calibration, Scorer
+
+
+def normal(*shape, seed=0):
+    return torch.from_numpy(np.random.default_rng([seed, *shape]).standard_normal(shape))
+
+
+@pytest.mark.parametrize("norm", ["none", "z", "t", "s", "as", "posterior"])
+def test_normalisations_match_their_definitions(norm):
+    raw, by_test, by_model, lengths = normal(4, 3), normal(4, 9), normal(8, 3), torch.tensor([5, 50, 500, 5000])
+    found = Scorer(norm, top=5)(raw[..., None], by_test[..., None], by_model[..., None], lengths)
+    for (u, m), score in np.ndenumerate(raw.numpy()):
+        cohorts = [np.sort(c)[-5 if norm == "as" else 0 :] for c in (by_test[u], by_model[:, m])]
+        t, z = ((score - cohort.mean()) / cohort.std() for cohort in cohorts)
+        posterior = score - logsumexp(np.delete(raw[u].numpy(), m) * int(lengths[u])) / int(lengths[u])
+        assert found[u, m] == pytest.approx(
+            {"none": score, "t": t, "z": z, "posterior": posterior}.get(norm, (t + z) / 2)
+        )
+
+
+def test_the_glm_is_logistic_regression():
+    is_target = torch.arange(20000) % 4 == 0
+    features = normal(20000, 2) + is_target[:, None] * torch.tensor([1.5, 0.7])
+    glm, theirs = GLM(), LogisticRegression(C=1e9, class_weight="balanced").fit(features, is_target)
+    glm.fit(features, is_target)
+    np.testing.assert_allclose(glm(features), theirs.decision_function(features), atol=0.03)
+
+
+def test_calibration_allows_for_length_and_its_threshold_holds_on_new_trials():
+    is_target, seconds = torch.arange(40000) % 10 == 0, torch.where(torch.arange(40000) < 20000, 1.0, 6.0)
+    gap, calibration = torch.where(seconds > 1, 4.0, 2.0), Calibration(0.01)
+    calibration.fit(normal(40000) + gap * is_target, is_target, seconds, seconds.long())
+    assert calibration(torch.tensor([1.0, 2.0]), torch.tensor([1.0, 6.0])).abs().max() < 0.5
+    impostors = calibration(normal(50, 40000, seed=1), seconds)
+    assert 0.002 < (impostors >= calibration.threshold()).double().mean() < 0.012
+    for enrolled in (5, 50):
+        assert (impostors[:enrolled].amax(0) >= calibration.threshold(models=enrolled)).double().mean() < 0.012
+
+
+@pytest.mark.parametrize("layout", ["", "enrol"])
+def test_development_trials_share_no_audio_with_tests_or_training(voices, layout):
+    corpus = prepare_custom(voices / layout)
+    plan, tested = plan_development(corpus, 200), Coverage(corpus.test)
+    models = [segment for own in plan.models.values() for segment in own]
+    assert not any(map(tested.sharing, plan.training + plan.tests + plan.strangers + models))
+    assert plan.tests
+    assert not any(map(Coverage(plan.training + models).sharing, plan.tests))
+
+
+def fitted(backend):
+    frames = torch.from_numpy(clusters(6000, 8, 12)).float()
+    backend.fit(TrainingSet([frames], ["all"]))
+    speakers = [part + 0.3 * normal(8, seed=i).float() for i, part in enumerate(frames.split(1000))]
+    return backend, speakers, [part[: 30 + 150 * i] for i, part in enumerate(speakers)]
+
+
+@pytest.mark.parametrize("adapt", ["m", "mwv"])
+def test_all_speakers_together_score_as_each_alone(adapt):
+    backend, speakers, tests = fitted(MixtureBackend(GMM(12), adapt))
+    ubm = backend.ubm.estimator
+    expected = [[ubm.adapt(own, 16, adapt).score(test) - ubm.score(test) for own in speakers] for test in tests]
+    np.testing.assert_allclose(backend(tests, backend.enroll(speakers))[..., 0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "estimator", "scoring", "tolerance"),
+    [
+        (MixtureBackend, GMM(12), {"scoring": "top", "top": 12}, 1e-4),
+        (MixtureBackend, GMM(12), {"scoring": "top", "top": 3}, 0.01),
+        (MixtureBackend, GMM(12), {"scoring": "linear"}, 0.05),
+        (Type2Backend, T2FGMM(12), {"scoring": "top", "top": 12}, 1e-4),
+        (Type2Backend, T2FGMM(12, uncertainty="variance", k=0.8), {"scoring": "top", "top": 12}, 1e-4),
+    ],
+)
+def test_fast_scoring_is_close_to_exact(kind, estimator, scoring, tolerance):
+    (exact, speakers, tests), (fast, _, _) = fitted(kind(estimator)), fitted(kind(estimator, **scoring))
+    models = exact.enroll(speakers)
+    np.testing.assert_allclose(fast(tests, models), exact(tests, models), atol=tolerance)
