@@ -94,7 +94,7 @@ def _tiles(segments: Sequence[Segment], length: float) -> list[Segment]:
 
 
 def _first(segments: Sequence[Segment], seconds: float) -> list[Segment]:
-    taken = []
+    taken: list[Segment] = []
     for segment in segments:
         if seconds > 0.5 or not taken:
             taken.append(segment.cut(0, seconds))

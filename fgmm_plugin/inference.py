@@ -146,10 +146,10 @@ class SpeakerRecognizer(Pretrained):
         return self.identify(audio)
 
     def _among_rivals(self, newcomer: Gallery, speech: Waveforms, cues: Tensor) -> Gallery:
-        """The newcomer, then the enrolled speakers. If they are one of those, that one is no rival."""
+        """The newcomer, then the enrolled speakers. If they are likely one of those, that one is no rival."""
         system, enrolled = self._roster.system, self._roster.gallery()
         scores = system.score(speech, cues, enrolled, Pairs.all(1, len(enrolled.names)))
-        rivals = [i for i, score in enumerate(scores) if score < max(scores.max(), system.calibration.threshold())]
+        rivals = [i for i, score in enumerate(scores) if score < max(scores.max(), 0)]
         models = [Models.join([new, old[rivals]]) for new, old in zip(newcomer.models, enrolled.models, strict=True)]
         return Gallery(newcomer.names + [enrolled.names[i] for i in rivals], models, enrolled.cohorts)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
+from yaml.representer import SafeRepresenter
 
 from .errors import InputError, one_line
 from .files import read_text
@@ -85,6 +86,15 @@ def rename(node: Node, names: Mapping[str, str]) -> Node:
     return node
 
 
+def with_text_inlined(layer: Layer) -> Layer:
+    """Plain references to text are filled in here, since HyperPyYAML would look for references within the text."""
+    layer = deepcopy(layer)
+    for part in (part for node in layer.values() for part in walk(node) if part.tag == "!ref"):
+        if (whole := re.fullmatch(r"<(\w+)>", str(part.value))) and layer[whole[1]].tag == f"{STANDARD}str":
+            vars(part).update(vars(layer[whole[1]]))
+    return layer
+
+
 def plain(layer: Layer, key: str) -> Any:
     """A value that is text, a number or a list of such. In a `!ref`, references are pasted in as text."""
     node = layer[key]
@@ -106,7 +116,7 @@ def to_node(value: Any) -> Node:
         return ScalarNode(f"{STANDARD}str", str(value), style='"')
     if isinstance(value, list | tuple):
         return SequenceNode(f"{STANDARD}seq", list(map(to_node, value)), flow_style=True)
-    return yaml.compose(yaml.safe_dump(value))
+    return SafeRepresenter().represent_data(value)
 
 
 def parse_override(key: str, text: str, like: Node | None) -> Node:

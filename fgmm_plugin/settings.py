@@ -20,7 +20,18 @@ import yaml
 from yaml import Node, ScalarNode, SequenceNode
 
 from .errors import InputError, one_line, suggestion
-from .layers import Layer, dump, parse_override, plain, reachable, read_layer, references, rename, to_node
+from .layers import (
+    Layer,
+    dump,
+    parse_override,
+    plain,
+    reachable,
+    read_layer,
+    references,
+    rename,
+    to_node,
+    with_text_inlined,
+)
 
 logger = logging.getLogger(__name__)
 HPARAMS, RECIPES = (Path(str(files(f"fgmm_plugin.{name}"))) for name in ("hparams", "recipes"))
@@ -66,9 +77,13 @@ class Settings:
         overrides = dict(overrides or {})
         path = find_recipe(str(recipe))
         defaults, own = read_layer(HPARAMS / "defaults.yaml"), _recipe_layer(path)
-        if overrides.get("corpus") or ("corpus" in own and "prepare" not in own):
-            other = defaults | _recipe_layer(find_recipe(overrides.get("corpus") or plain(own, "corpus")))
-            own |= {key: other[key] for key in reachable(other, ["prepare"])}
+        known = {*defaults, *LEDGER.values(), *_built_in_keys()}
+        if corpus := overrides.pop("corpus", plain(defaults | own, "corpus")):
+            other = defaults | _recipe_layer(find_recipe(corpus))
+            own.pop("corpus", None)
+            for key in set(reachable(defaults | own, ["prepare"])) - known:
+                del own[key]
+            own = {key: other[key] for key in reachable(other, ["prepare"])} | own | {"prepare": other["prepare"]}
         layers: Layer = {}
         for kind, ledger in reversed(LEDGER.items()):
             present = str(plain(defaults | own, kind))
@@ -81,8 +96,7 @@ class Settings:
             own[ledger] = to_node([key for key in layer if key not in own and key not in overrides])
             layers |= layer
         nodes = defaults | layers | own
-        known = {*defaults, *layers, *LEDGER.values(), *_built_in_keys()}
-        known |= {key for node in nodes.values() for key in references(node)}
+        known |= {*layers, *(key for node in nodes.values() for key in references(node))}
         for key in [key for key in [*own, *overrides] if key not in known and not (lenient and key in overrides)]:
             where = f"--{key}" if key in overrides else f"{path}: {key}"
             raise InputError(f"{where}: no such setting{suggestion(key.lower(), known)}")
@@ -131,10 +145,11 @@ class Settings:
         from hyperpyyaml import resolve_references
 
         resolved = yaml.compose(resolve_references(self._stream(key)))
+        assert resolved
         return dump({name.value: node for name, node in resolved.value if name.value == key})
 
     def _stream(self, key: str) -> io.StringIO:
-        stream = io.StringIO(dump({name: self.nodes[name] for name in reachable(self.nodes, [key])}))
+        stream = io.StringIO(dump(with_text_inlined({name: self.nodes[name] for name in reachable(self.nodes, [key])})))
         stream.name = str(self.recipe)  # for !include
         return stream
 
@@ -179,8 +194,6 @@ def _recipe_layer(path: Path, children: tuple[Path, ...] = ()) -> Layer:
     parent = find_recipe(str(plain(layer, "extends")), path.parent)
     del layer["extends"]
     inherited = _recipe_layer(parent, (*children, path.resolve()))
-    if "corpus" in layer:
-        inherited.pop("prepare", None)
     return inherited | layer
 
 

@@ -135,7 +135,7 @@ def _speaker_file(folder: Path, name: str) -> Path:
 
 
 def _write_speaker(folder: Path, speaker: Speaker) -> None:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for i, (models, rows) in enumerate(zip(speaker.models, speaker.rows, strict=True)):
         tensors |= {f"{i}.model": models.tensors, f"{i}.moments": models.moments, f"{i}.rows": rows}
     save_tensors(_speaker_file(folder, speaker.name), tensors, {"name": speaker.name, "heard": " ".join(speaker.heard)})

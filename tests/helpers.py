@@ -7,7 +7,7 @@ import soundfile
 from fgmm_plugin.data.synthetic import Voice
 
 ROOT = Path(__file__).parents[1]
-TINY_NETWORK = {"epochs": 2, "steps": 12, "batch_size": 16, "channels": "[32, 32, 32, 32, 96]", "embedding_size": 24}
+TINY_NETWORK = {"epochs": 2, "steps": 40, "batch_size": 16, "channels": "[32, 32, 32, 32, 96]", "embedding_size": 24}
 
 
 def say(voice, seconds=2.0, rate=16000, take=0):

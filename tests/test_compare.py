@@ -24,7 +24,7 @@ def compare(fgmm, voices, cache, tmp_path):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path: write(path, [0], format="WAV"))
+    monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path: write(path, [0.0], format="WAV"))
 
 
 def test_a_sweep_gives_each_runs_figures_with_verdicts(compare, trained, tmp_path):

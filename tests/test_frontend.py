@@ -18,7 +18,7 @@ def features(frontend, waveform, rate=RATE):
 
 def test_trans_front_end_matches_a_naive_transcription():
     frontend = Settings.compose("ti46", {"data_folder": ".", "vad": "null"}).build("features")
-    waveform = say(0, 1, 12500).astype(float)
+    waveform = say(0, 1, 12500)[:12000] + np.random.default_rng(0).normal(0, 0.01, 12000)
     frames = np.stack([waveform[start : start + 256] for start in range(0, len(waveform) - 255, 100)])
     frames -= frames.mean(1, keepdims=True)
     power = np.abs(np.fft.rfft((frames - 0.9 * np.c_[frames[:, 0], frames[:, :-1]]) * np.hamming(256))) ** 2
@@ -48,16 +48,17 @@ def test_mean_and_variance_normalisation():
     np.testing.assert_allclose([found.mean(0), found.std(0) - 1], 0, atol=1e-4)
 
 
-@pytest.mark.parametrize(("vad", "expected"), zip(VADS, [(0.65, 1.3), (0.8, 1.3), (0.65, 1.3)], strict=True))
-def test_each_detector_finds_its_part_of_a_word(vad, expected):
+@pytest.mark.parametrize(("vad", "keeps_hiss"), list(zip(VADS, [True, False, True], strict=True)))
+def test_each_detector_finds_its_part_of_a_word(vad, keeps_hiss):
     """Hum, a hiss from 0.65 s, a vowel from 0.8 to 1.3 s, hum."""
     time = np.arange(2 * RATE) / RATE
     hiss = np.random.default_rng(0).standard_normal(len(time)) * ((time > 0.65) & (time < 0.8))
     vowel = np.sin(2 * np.pi * 200 * time) * ((time >= 0.8) & (time < 1.3))
     level = 0.008 if isinstance(vad, RabinerSambur) else 0.05
     frontend, word = Cepstra(vad=vad), 0.006 * np.sin(2 * np.pi * 100 * time) + level * hiss + vowel
-    kept = frontend.decision(torch.from_numpy(word).float(), frontend.grid(RATE)).keep.nonzero()[:, 0] / 100 + 0.0125
-    assert (kept[0], kept[-1]) == pytest.approx(expected, abs=0.03)
+    keep = frontend.decision(torch.from_numpy(word).float(), frontend.grid(RATE)).keep
+    parts = [keep[:62], keep[66:77], keep[81:127], keep[132:]]
+    assert [part.double().mean() for part in parts] == [0, keeps_hiss, 1, 0]
 
 
 @pytest.mark.parametrize("vad", VADS)

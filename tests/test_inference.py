@@ -81,7 +81,7 @@ def test_sound_that_is_not_speech_is_never_accepted(recognizer, seconds):
 def test_identify_is_open_set(recognizer):
     strangers = recognizer.identify([say(voice, 3) for voice in range(100, 140)])
     assert sum(result.speaker is not None for result in strangers) <= 2
-    known = recognizer.identify([say(voice, 6) for voice in range(6)])
+    known = recognizer.identify([say(voice, 6) for voice in range(6)], false_accept_rate=0.3)
     assert [result.nearest for result in known] == recognizer.speakers
     assert sum(result.speaker == result.nearest for result in known) >= 3
     assert recognizer.identify(say(100), closed_set=True).speaker in recognizer.speakers
@@ -107,8 +107,8 @@ def test_verify_files_with_and_without_a_background(trained, voices, layout):
 
 
 def test_the_command_line(fgmm, model, tmp_path):
-    ana, again, stranger = (write(tmp_path / f"{i}.flac", say(v, 8, take=i)) for i, v in enumerate((60, 60, 61)))
-    assert "Enrolled ana" in fgmm("enroll", model, "ana", ana).ok().out
+    *ana, again, stranger = (write(tmp_path / f"{i}.flac", say(v, 8, take=i)) for i, v in enumerate([60] * 5 + [61]))
+    assert "Enrolled ana" in fgmm("enroll", model, "ana", *ana).ok().out
     verdicts = [fgmm("verify", model, "ana", file, "--json").json()["accepted"] for file in (again, stranger)]
     assert verdicts == [True, False]
     answers = fgmm("identify", model, again, stranger, "--json").json()

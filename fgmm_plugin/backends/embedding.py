@@ -42,7 +42,7 @@ class EmbeddingBackend(Backend):
             self.comparer.fit(self._vectors(pieces, training).double(), speakers)
 
     @torch.no_grad()
-    def encode(self, frames: Tensor) -> Tensor:  # type: ignore[override]
+    def encode(self, frames: Tensor) -> Tensor:
         windows = frames.tensor_split(-(-len(frames) // (WINDOW_PIECES * self.piece_frames)))
         return torch.stack([self.encoder(window) for window in windows]).float().cpu()
 

@@ -23,7 +23,7 @@ LOOP_SECONDS = 30
 
 
 def _random(waveform: np.ndarray, *salt: object) -> np.random.Generator:
-    return np.random.default_rng([zlib.crc32(np.ascontiguousarray(waveform)), zlib.crc32(repr(salt).encode())])
+    return np.random.default_rng([zlib.crc32(np.ascontiguousarray(waveform).data), zlib.crc32(repr(salt).encode())])
 
 
 def _mix(waveform: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
@@ -122,7 +122,9 @@ class RandomChannel:
         heard = convolve(waveform - waveform.mean(), response)[taps // 2 :][: len(waveform)]
         decibels, at = _curve(rate, 6.0, random)
         decibels += random.uniform(-6, 1) * np.log2(at + 100)
-        return _mix(heard, _shaped_noise(len(heard), rate, decibels, at, random), random.uniform(*self.snr))
+        return _mix(
+            heard, _shaped_noise(len(heard), rate, decibels, at, random), random.uniform(self.snr[0], self.snr[1])
+        )
 
 
 def parse_condition(text: str, rate: int, background: Sequence[Segment]) -> Condition | None:

@@ -26,7 +26,7 @@ class Clip:
             return audio.read(self.source, model_rate)
         audio.check_size(self.name, len(self.source), self.rate)
         self._check_band(self.rate, model_rate)
-        samples = np.require(audio.mono(self.source, self.name), requirements="CW")
+        samples = np.require(audio.mono(self.source, self.name), requirements=["C", "W"])
         return audio.resample(samples, self.rate, model_rate)
 
     def _check_band(self, rate: int, model_rate: int) -> None:

@@ -51,7 +51,7 @@ class Voice:
 
     def _syllable(self, pitch: float, rate: int, random: np.random.Generator) -> np.ndarray:
         length = int(random.uniform(0.12, 0.25) * rate)
-        contour = pitch * np.linspace(*random.normal(1, 0.08, 2), length)
+        contour = pitch * np.linspace(random.normal(1, 0.08), random.normal(1, 0.08), length)
         pulses = np.diff(np.floor(np.cumsum(contour) / rate), prepend=0)
         sound = signal.lfilter([1], [1, -self.softness], pulses - pulses.mean())
         sound += self.breath * random.standard_normal(length)

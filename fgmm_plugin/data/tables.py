@@ -150,7 +150,7 @@ def _roles(
     sample = cells.gather_every(max(1, len(cells) // 5000))
     named = dict(zip(map(str.lower, titles), columns, strict=True)) if len(titles) == len(columns) else {}
 
-    def choose(role: str, candidates: list[str], shares: dict[str, float]) -> str:
+    def choose(role: str, candidates: list[str], shares: dict[str, np.floating]) -> str:
         if titled := [named[title] for title in TITLES[role] if title in named and shares[named[title]] > 0.5]:
             return titled[0]
         best = [name for name in candidates if shares[name] == max(shares[other] for other in candidates)]

@@ -14,7 +14,7 @@ SECONDS, SNR, SPEECHLIKE = 0, 1, slice(2, None)
 # The least that speech shows of each speechlike cue, and what a sound below it is like.
 LIMITS = {
     "it is a narrow tone": 600.0,  # Hz of spectrum within 40 dB of its peak
-    "it is too steady": 0.008,  # cosine distance between successive spectra
+    "it is too steady": 0.005,  # cosine distance between successive spectra
     "its timbre never changes": 1.4,  # dB that broad bands' shares vary by
     "it is noise with no pitch": 0.85,  # the same, times the harmonics' strength
 }

@@ -29,7 +29,7 @@ class Frames(Protocol):
 def as_tensor(values: Any) -> Tensor:
     if not isinstance(values, Tensor):
         # Torch takes neither read-only memory nor negative strides.
-        values = torch.from_numpy(np.require(values, requirements="CW"))
+        values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
     return values.detach() if values.dtype == torch.float64 else values.detach().float()
 
 

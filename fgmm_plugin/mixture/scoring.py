@@ -90,7 +90,7 @@ def mean_scores(bank: Bank, utterances: Iterable[Tensor], guide: Bank | None = N
     device, n_models = bank.table.device, len(bank.table)
     length = min(SHORTLIST_CHUNK, max(256, SHORTLIST_CELLS // (n_models * top))) if top else bank.chunk_length
     lengths: list[int] = []
-    parts = []
+    parts: list[Tensor] = []
     for frames, owners in _pack(utterances, length, lengths):
         frames = frames.to(device)
         scores = bank.shortlisted(frames, guide.best_components(frames, top)) if guide and top else bank(frames)

@@ -135,7 +135,11 @@ def results_csv(comparison: Comparison) -> str:
     for row in comparison.rows:
         baseline, counts = comparison.baseline_for(row), row.measurement.results()
         record = {"system": row.system, "backend": row.backend, "n_components": row.n_components}
-        record |= {"condition": row.condition, "n_seeds": len(row.runs), "baseline": baseline and baseline.system}
+        record |= {
+            "condition": row.condition,
+            "n_seeds": len(row.runs),
+            "baseline": baseline.system if baseline else None,
+        }
         for metric in METRICS:
             found = {
                 metric: row.measurement.estimate(metric),

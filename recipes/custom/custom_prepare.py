@@ -41,7 +41,9 @@ def prepare_custom(
             parts["enrol"] += kept
             parts["test"] += held
     description = SYNTHETIC if (folder / SYNTHETIC_MARKER).exists() else ""
-    return Corpus.build(**parts, trials=trials and read_table(trials), description=description).save(save_folder)
+    return Corpus.build(**parts, trials=read_table(trials) if trials else None, description=description).save(
+        save_folder
+    )
 
 
 def _given(folder: Path, name: str) -> Path | None:

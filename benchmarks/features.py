@@ -1,0 +1,47 @@
+"""From audio files to MFCC. Ours also hashes the files, gates the frames and writes them to disk."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from .harness import fastest, race, same
+
+
+def ours(paths):
+    from fgmm_plugin.data.segments import Segment
+    from fgmm_plugin.data.speech import StoredSpeech
+    from fgmm_plugin.frontend import Cepstra, EnergyGate
+
+    def extract():
+        with tempfile.TemporaryDirectory() as cache:
+            segments = [Segment.whole(path.name, "", path) for path in paths]
+            return StoredSpeech(segments, 16000, Path(cache)).extract(Cepstra(vad=EnergyGate()))[0].lengths
+
+    return fastest(extract)
+
+
+def speechbrain(paths):
+    from speechbrain.dataio.dataio import read_audio
+    from speechbrain.lobes.features import MFCC
+
+    mfcc = MFCC(deltas=False, context=False, n_mels=40, n_mfcc=21)
+    return fastest(lambda: [len(mfcc(read_audio(str(path))[None])[0]) for path in paths])
+
+
+def features(_):
+    for count, seconds in [(2000, 1), (4, 600)]:
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{number}.wav") for number in range(count)]
+            for number, path in enumerate(paths):
+                soundfile.write(
+                    path, np.random.default_rng(number).integers(-9000, 9000, 16000 * seconds, "int16"), 16000
+                )
+            # The two pad differently at the ends, so it is the number of frames that is compared.
+            race(
+                f"Features, {count:,} files of {seconds} s",
+                {"ours": ours, "SpeechBrain": speechbrain},
+                (paths,),
+                same(3),
+            )

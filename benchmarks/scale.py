@@ -1,0 +1,38 @@
+"""A large UBM from frames on disk. 100 hours take 3 GB of temporary space."""
+
+import tempfile
+import time
+from pathlib import Path
+
+from .harness import frames, isolated, line
+
+FRAMES_AN_HOUR = 360_000
+ITERATIONS = 2
+
+
+def write(folder):
+    import torch
+
+    from fgmm_plugin.data.store import Part
+
+    for hour in range(100):
+        Part(folder, str(hour)).write([torch.from_numpy(frames(FRAMES_AN_HOUR, 20, hour))])
+    return 0, None
+
+
+def train(folder, hours):
+    from fgmm_plugin import GMM
+    from fgmm_plugin.data.store import Part, Utterances
+
+    marks, stored = [time.perf_counter()], Utterances([Part(folder, str(hour)) for hour in range(hours)])
+    GMM(1024, max_iter=ITERATIONS, tol=0).fit(stored.frames, on_iteration=lambda _: marks.append(time.perf_counter()))
+    return marks[-1] - marks[0], marks[-1] - marks[-2]
+
+
+def scale(_):
+    with tempfile.TemporaryDirectory() as name:
+        isolated(write, Path(name))
+        results = {hours: isolated(train, Path(name), hours) for hours in (10, 100)}
+        for hours, result in results.items():
+            work = f"UBM of 1,024, {hours} hours x 20, start and {ITERATIONS} iterations"
+            line(work, "ours", result, results[10], f"{result.answer:.1f} s an iteration")
