@@ -35,7 +35,7 @@ _CLASSES = {
     "fgmm_plugin": "GMM FGMM T2FGMM FCM GustafsonKessel system.System scoring.Calibration",
     "fgmm_plugin.backends": "MixtureBackend Type2Backend SessionBackend EmbeddingBackend IVector TrainedNetwork "
     "PretrainedNetwork FunctionEncoder Resemblyzer",
-    "fgmm_plugin.frontend": "Cepstra EnergyGate EnergyZcrVAD RabinerSambur ToolkitFeatures Waveform",
+    "fgmm_plugin.frontend": "Cepstra EnergyGate EnergyZcrVAD NoiseMask RabinerSambur ToolkitFeatures Waveform",
     "fgmm_plugin.data.conditions": "ColouredNoise RandomChannel Shortened Telephone",
     "speechbrain.lobes": "features.Fbank features.MFCC models.Xvector.Xvector models.ECAPA_TDNN.ECAPA_TDNN",
 }

@@ -8,6 +8,7 @@ from .encoders import Encoder, FunctionEncoder, Resemblyzer
 from .ivector import IVector
 from .mixture import MixtureBackend, Type2Backend
 from .networks import PretrainedNetwork, TrainedNetwork
+from .session import SessionBackend
 
 __all__ = [
     "PLDA",
@@ -20,6 +21,7 @@ __all__ = [
     "MixtureBackend",
     "PretrainedNetwork",
     "Resemblyzer",
+    "SessionBackend",
     "TrainedNetwork",
     "TrainingSet",
     "Type2Backend",

@@ -1,6 +1,5 @@
 """I-vectors (Dehak and others, 2011): the total-variability factors of an utterance's UBM statistics."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
@@ -9,21 +8,8 @@ from ..errors import InputError, check_range
 from ..mixture import GMM
 from .contract import TrainingSet
 from .encoders import Encoder
-from .subspace import BATCH, Offsets, gram, posterior, train_loadings
+from .subspace import Offsets, gram, posterior, train_loadings, training_offsets
 from .ubm import UBM
-
-# The statistics of the training pieces are held in memory; this many values are 1 GiB.
-MAX_VALUES = 1 << 28
-
-
-def training_offsets(ubm: GMM, training: TrainingSet, piece_frames: int) -> tuple[Offsets, Tensor]:
-    pieces, speakers = training.pieces(piece_frames, MAX_VALUES // ubm.mixture_.means.numel())
-
-    def accumulate(first: int) -> Offsets:
-        return Offsets.of(ubm, pieces[first : first + BATCH])
-
-    starts: Sequence[int] = range(0, len(pieces), BATCH)
-    return Offsets.join(training.team.map(accumulate, starts)), speakers
 
 
 class IVector(Encoder):

@@ -37,6 +37,7 @@ class MixtureBackend(Backend):
         so speakers are trained afresh, with a variance floor that suits the amount of their speech.
     scoring: "exact"; "top", over the UBM's `top` best components for each frame; or "linear", which keeps
         the UBM's posteriors and so costs one dot product a trial.
+    frames_per_component: see `UBM`.
     """
 
     own_floor: Tensor
@@ -48,6 +49,7 @@ class MixtureBackend(Backend):
         relevance: float = 16.0,
         scoring: str = "exact",
         top: int = 5,
+        frames_per_component: int = 0,
         **common: Any,
     ) -> None:
         super().__init__(**common)
@@ -57,9 +59,9 @@ class MixtureBackend(Backend):
         check_range("top", top, 1, whole=True)
         if adapt == "none" and scoring != "exact":
             raise InputError(f"scoring={scoring!r} needs models that are adapted from the UBM, but adapt is 'none'")
-        self.ubm = UBM(estimator)
+        self.ubm = UBM(estimator, frames_per_component)
         self.adapt, self.relevance, self.scoring = adapt, relevance, scoring
-        self.top = min(top, estimator.n_components)
+        self.top = top
         self.declare("own_floor")
 
     @property
@@ -77,13 +79,13 @@ class MixtureBackend(Backend):
 
     @property
     def min_rows(self) -> int:  # type: ignore[override]
-        return max(MIN_ADAPTATION_FRAMES, self.ubm.template.n_components if self.parts == "none" else 0)
+        return max(MIN_ADAPTATION_FRAMES, self.ubm.n_components if self.parts == "none" else 0)
 
     def fit(self, training: TrainingSet) -> None:
         self.ubm.fit(training)
         self.own_floor = self.own_floor.new_empty(0)
         if self.adapt == "auto" and not training.is_background:
-            estimator = self.ubm.template
+            estimator = self.ubm.estimator
             per_component = training.frames.shape[0] / len(set(training.speakers)) / estimator.n_components
             floor = max(min(FLOOR_FRAMES / per_component, MAX_FLOOR), estimator.variance_floor or 0)
             self.own_floor = self.own_floor.new_tensor([floor])
@@ -119,7 +121,9 @@ class MixtureBackend(Backend):
     def score(self, utterances: Sequence[Tensor], models: Prepared) -> Tensor:
         if self.scoring == "linear":
             return self._linear_scores(utterances, models.bank)
-        scores = mean_scores(models.bank, utterances, models.guide, self.top if models.guide else 0)
+        scores = mean_scores(
+            models.bank, utterances, models.guide, min(self.top, self.ubm.n_components) if models.guide else 0
+        )
         return scores[:, 1:] - scores[:, :1]
 
     def summary(self) -> dict[str, Any]:

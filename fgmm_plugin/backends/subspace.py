@@ -1,6 +1,6 @@
 """Factor analysis of a UBM's mean supervector: means = UBM + loadings @ factors, with factors ~ N(0, I)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,8 +9,11 @@ from torch import Tensor
 from ..errors import InputError
 from ..mixture import GMM
 from ..mixture.product import product
+from .contract import TrainingSet
 
 BATCH = 256
+# The statistics of the training pieces are held in memory; this many values are 1 GiB.
+MAX_VALUES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,23 @@ class Offsets:
     def __getitem__(self, index: slice | Tensor) -> "Offsets":
         return Offsets(self.counts[index], self.sums[index])
 
+    def summed_by(self, groups: Tensor) -> "Offsets":
+        count = int(groups.max()) + 1
+        return Offsets(*(x.new_zeros(count, *x.shape[1:]).index_add_(0, groups, x) for x in (self.counts, self.sums)))
+
     def less(self, shifts: Tensor) -> "Offsets":
         """The statistics about means that are moved by `shifts`, [N, C, D]."""
         return Offsets(self.counts, self.sums - self.counts[..., None] * shifts)
+
+
+def training_offsets(ubm: GMM, training: TrainingSet, piece_frames: int) -> tuple[Offsets, Tensor]:
+    pieces, speakers = training.pieces(piece_frames, MAX_VALUES // ubm.mixture_.means.numel())
+
+    def accumulate(first: int) -> Offsets:
+        return Offsets.of(ubm, pieces[first : first + BATCH])
+
+    starts: Sequence[int] = range(0, len(pieces), BATCH)
+    return Offsets.join(training.team.map(accumulate, starts)), speakers
 
 
 def gram(loadings: Tensor) -> Tensor:

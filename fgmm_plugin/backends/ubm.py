@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
+from ..errors import InputError, check_range
 from ..mixture import GMM
 from ..mixture.estimators import State
 from ..progress import progress
@@ -14,12 +14,16 @@ from ..stateful import Stateful, load_tensors, save_tensors
 from .contract import TrainingSet
 
 CHECKPOINT_SECONDS = 2.0
+MIN_COMPONENTS = 32
 
 
 class UBM(Stateful):
-    def __init__(self, estimator: GMM) -> None:
+    """frames_per_component: with fewer training frames than this for each, the components are halved."""
+
+    def __init__(self, estimator: GMM, frames_per_component: int = 0) -> None:
         super().__init__()
-        self.template = estimator
+        check_range("frames_per_component", frames_per_component, 0, whole=True)
+        self.template, self.frames_per_component = estimator, frames_per_component
         self.declare("weights", "means", "covariances", "variance", "variance_floor", "objective", "m", "noise")
 
     @property
@@ -36,11 +40,18 @@ class UBM(Stateful):
         return estimator
 
     def untrained(self) -> GMM:
-        return replace(self.template, device=str(self.device))
+        return replace(self.template, n_components=self.n_components, device=str(self.device))
+
+    @property
+    def n_components(self) -> int:
+        return len(self.get_buffer("weights")) or self.template.n_components
 
     def fit(self, training: TrainingSet) -> None:
         """Systems with the same data and trainer find the same checkpoint, so they share one UBM."""
-        trainer, team = self.untrained().trainer(), training.team
+        size = self.template.n_components
+        while size > MIN_COMPONENTS and size * self.frames_per_component > training.frames.shape[0]:
+            size //= 2
+        trainer, team = replace(self.untrained(), n_components=size).trainer(), training.team
         path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())
         resume = load_tensors(path) if path and path.exists() else None
         team.wait()
@@ -66,7 +77,4 @@ class UBM(Stateful):
 
     def summary(self) -> dict[str, Any]:
         fuzziness = {"m": float(m)} if (m := self.get_buffer("m")).numel() else {}
-        return {
-            "n_components": self.template.n_components,
-            "objective": self.get_buffer("objective").tolist(),
-        } | fuzziness
+        return {"n_components": self.n_components, "objective": self.get_buffer("objective").tolist()} | fuzziness

@@ -1,7 +1,8 @@
 """From a waveform to frames of features, one utterance at a time, so that no batch can change them."""
 
 from .cepstra import Cepstra
+from .masking import NoiseMask
 from .toolkit import ToolkitFeatures, Waveform
 from .vad import EnergyGate, EnergyZcrVAD, RabinerSambur
 
-__all__ = ["Cepstra", "EnergyGate", "EnergyZcrVAD", "RabinerSambur", "ToolkitFeatures", "Waveform"]
+__all__ = ["Cepstra", "EnergyGate", "EnergyZcrVAD", "NoiseMask", "RabinerSambur", "ToolkitFeatures", "Waveform"]

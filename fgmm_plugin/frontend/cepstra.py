@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
 from .grid import Grid, at_rate, power_spectrum
+from .masking import NoiseMask
 from .vad import VAD, Decision
 
 # Band energies are floored this far under the utterance's strongest, so that gain never shows.
@@ -38,6 +39,7 @@ class Cepstra:
     deltas: int = 0
     normalise: str = "none"
     vad: VAD | None = None
+    mask: NoiseMask | None = None
     sample_rate: int | None = None
 
     def __post_init__(self) -> None:
@@ -71,6 +73,8 @@ class Cepstra:
             return nothing
         energies = torch.cat(bands)
         keep = self.vad.decide(torch.cat(measures), grid).keep if self.vad else energies.any(1)
+        if self.mask and keep.any():
+            energies, keep = self.mask(energies, keep)
         if not keep.any():
             return nothing
         features = [energies.div_(energies.max()).clamp_(min=FLOOR).log_() @ transform]

@@ -35,7 +35,7 @@ def crossing_rate(frames: Tensor, rate: int) -> Tensor:
     return (frames > 0).diff(dim=1).sum(1) * (rate / (frames.shape[1] - 1))
 
 
-def _peak(levels: Tensor) -> float:
+def peak(levels: Tensor) -> float:
     """The level that a few frames reach, so that one click doesn't set it."""
     return float(levels.topk(min(5, len(levels))).values[-1])
 
@@ -53,7 +53,7 @@ class EnergyGate:
         return level(frames)[:, None]
 
     def decide(self, measures: Tensor, grid: Grid) -> Decision:
-        threshold = max(_peak(measures[:, 0]) - self.range_db, SILENCE_DB)
+        threshold = max(peak(measures[:, 0]) - self.range_db, SILENCE_DB)
         return Decision(measures[:, 0] > threshold, {"gate": threshold})
 
 
@@ -92,10 +92,10 @@ class RabinerSambur:
         energy, crossings = 10 ** (measures[:, 0] / 20), measures[:, 1]
         per_second = grid.rate / grid.hop
         silence = energy.topk(max(1, min(round(0.1 * per_second), len(energy) // 10)), largest=False).indices
-        peak = float(energy.max())
-        floor = max(float(energy[silence].mean()), peak * 10 ** (-50 / 20))
-        lower = min(0.03 * (peak - floor) + floor, 4 * floor)
-        upper = max(lower, min(5 * lower, 0.5 * peak))
+        top = float(energy.max())
+        floor = max(float(energy[silence].mean()), top * 10 ** (-50 / 20))
+        lower = min(0.03 * (top - floor) + floor, 4 * floor)
+        upper = max(lower, min(5 * lower, 0.5 * top))
         limit = min(2500.0, float(crossings[silence].mean() + 2 * crossings[silence].std(correction=0)))
         keep = torch.zeros(len(energy), dtype=torch.bool)
         if measures[:, 0].max() > SILENCE_DB and (energy >= upper).any():

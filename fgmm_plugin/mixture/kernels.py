@@ -10,20 +10,33 @@ from .type2 import uncertain_mean
 _uncertain_mean = numba.njit(uncertain_mean, inline="always")
 
 
+@numba.njit(inline="always")
+def _add(
+    row: np.ndarray, frames: np.ndarray, k: float, first: int, count: int, lower: np.ndarray, upper: np.ndarray
+) -> None:
+    slopes, intercepts, features = row[first:], row[len(frames) + first :], frames[first:]
+    for t in range(frames.shape[1]):
+        far_sum, near_sum = lower[t], upper[t]
+        for d in range(count):
+            far, near = _uncertain_mean(abs(slopes[d] * features[d, t] - intercepts[d]), k)
+            far_sum += far
+            near_sum += near
+        lower[t], upper[t] = far_sum, near_sum
+
+
 @numba.njit(parallel=True, fastmath=True, cache=True)
 def _fill(table: np.ndarray, frames: np.ndarray, k: float, scale: float, out: np.ndarray) -> None:
     n_features, n_frames = frames.shape
-    for row in numba.prange(len(table)):
-        lower, upper = out[0, row], out[1, row]
-        lower[:] = 0
-        upper[:] = 0
-        for d in range(n_features):
-            slope, intercept, feature = table[row, d], table[row, n_features + d], frames[d]
-            for t in range(n_frames):
-                far, near = _uncertain_mean(abs(slope * feature[t] - intercept), k)
-                lower[t] += far
-                upper[t] += near
-        constant = table[row, -1]
+    for index in numba.prange(len(table)):
+        row, lower, upper = table[index], out[0, index], out[1, index]
+        for t in range(n_frames):
+            lower[t] = upper[t] = 0
+        # Four features a pass: the sums are then loaded and stored a quarter as often.
+        for first in range(0, n_features - 3, 4):
+            _add(row, frames, k, first, 4, lower, upper)
+        for first in range(n_features - n_features % 4, n_features):
+            _add(row, frames, k, first, 1, lower, upper)
+        constant = row[-1]
         for t in range(n_frames):
             lower[t] = lower[t] * scale + constant
             upper[t] = upper[t] * scale + constant

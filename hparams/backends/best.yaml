@@ -1,3 +1,93 @@
-model: !new:fgmm_plugin.backends.MixtureBackend
-  frontend: !ref <features>
-  estimator: !new:fgmm_plugin.GMM {n_components: 8}
+# The most accurate system here that needs no pretrained weights: session-compensated mixtures on several views
+# of the spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
+
+max_components: 256
+frames_per_component: 700  # less training speech gives a smaller UBM
+session_rank: 30  # 0 switches session compensation off
+
+gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 42}
+ubm: !new:fgmm_plugin.GMM
+  n_components: !ref <max_components>
+  max_iter: 12
+  variance_floor: !ref <variance_floor>
+  random_state: !ref <seed>
+
+# Simulated recordings, which stand in for the second session that background speakers lack.
+channels:
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 1, spread: 8}
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 2, spread: 8}
+noises:
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 3, spread: 1, snr: [5, 15]}
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 4, spread: 1, snr: [5, 15]}
+development:
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 5}
+  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 6, spread: 2, snr: [5, 15]}
+
+mel: !new:fgmm_plugin.backends.SessionBackend  # the spectral envelope
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 30
+    n_bands: 48
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+harmonic: !new:fgmm_plugin.backends.SessionBackend  # long frames, which resolve the pitch
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 60
+    n_bands: 80
+    frame_ms: 50
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 20
+    n_bands: 28
+    frame_ms: 12
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 40
+    n_bands: 64
+    scale: linear
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+masked: !new:fgmm_plugin.backends.SessionBackend  # only the spectral peaks
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 30
+    n_bands: 48
+    preemphasis: 0.7
+    mask: !new:fgmm_plugin.frontend.NoiseMask {range_db: 25}
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+noisy: !new:fgmm_plugin.backends.SessionBackend  # the same, enrolled in noise
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 24
+    preemphasis: 0.0
+    mask: !new:fgmm_plugin.frontend.NoiseMask
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <noises>
+  enrol_under: !ref <noises>
+
+model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <masked>, !ref <noisy>]
