@@ -38,6 +38,7 @@ class System(Stateful):
 
     score_norm: see `Scorer`; "auto" is "s" with background speakers and "posterior" without.
     development: further conditions under which the development tests are heard.
+    fusion_shrink: how firmly the fitted fusion weights are held to the back-ends' shares.
     """
 
     speech_limits: Tensor
@@ -50,14 +51,15 @@ class System(Stateful):
         cohort_top: int = 50,
         calibration: Calibration | None = None,
         development: Sequence[Condition] = (),
+        fusion_shrink: float = 0.02,
     ) -> None:
         super().__init__()
         check_choice("score_norm", score_norm, ("auto", *NORMS))
         check_range("cohort_size", cohort_size, 3, whole=True)
-        members = _flatten(backends, 1.0)
-        self.branches = [Branch(backend, Scorer("none", cohort_top)) for backend, _ in members]
+        check_range("fusion_shrink", fusion_shrink, 0)
+        self.branches = [Branch(backend, Scorer("none", cohort_top)) for backend in _flatten(backends)]
         self.parts = torch.nn.ModuleList(self.branches)
-        self.shares = torch.tensor([share for _, share in members], dtype=torch.float64)
+        self.shares, self.fusion_shrink = _shares(backends), fusion_shrink
         self.requested_norm, self.cohort_size, self.development = score_norm, cohort_size, list(development)
         self.fusion, self.calibration = GLM(), calibration or Calibration()
         self.declare("speech_limits")
@@ -131,7 +133,13 @@ def noisiness(cues: Tensor) -> Tensor:
     return ((CLEAN_DB - cues[:, SNR].double()) / (CLEAN_DB - NOISY_DB)).clamp(0, 1)
 
 
-def _flatten(backends: Any, share: float) -> list[tuple[Backend, float]]:
+def _flatten(backends: Any) -> list[Backend]:
+    return [one for member in backends for one in _flatten(member)] if isinstance(backends, list) else [backends]
+
+
+def _shares(backends: Any) -> Tensor:
+    """[2, branches]. Those of a list add up to 1, as a plain back-end's do."""
     if not isinstance(backends, list):
-        return [(backends, share)]
-    return [member for backend in backends for member in _flatten(backend, share / len(backends))]
+        return torch.tensor(backends.share, dtype=torch.float64)[:, None]
+    shares = torch.cat([_shares(member) for member in backends], 1)
+    return shares / shares.sum(1, keepdim=True)

@@ -25,7 +25,6 @@ from .system import AUTO_NORM, Gallery, System, noisiness
 logger = logging.getLogger(__name__)
 MIN_COHORT = 3
 TUNING_TESTS = 200
-FUSION_SHRINK = 0.02
 
 
 @dataclass(frozen=True)
@@ -184,7 +183,7 @@ def _fit_scoring(system: System, plan: Development, store: StoredSpeech) -> int:
         raise InputError("the enrolment audio that was held out to set a threshold on holds no speech")
     if len(system.branches) > 1:
         prior = system.shares / scores[~is_target].std(0)
-        system.fusion.fit(scores, is_target, noisiness(cues), prior, FUSION_SHRINK)
+        system.fusion.fit(scores, is_target, noisiness(cues), prior, system.fusion_shrink)
     system.calibration.fit(system.fuse(scores, cues), is_target, cues[:, SECONDS], groups)
     return len(rivals) * (len(rivals) - 1) // 2 + len(rivals) * len({s.speaker for s in plan.strangers})
 

@@ -43,6 +43,7 @@ cohort_top: 50
 false_accept_rate: 0.01
 threshold_rule: false_accept_rate  # or mean, as in the papers
 calibrate_by_length: true
+fusion_shrink: 0.02  # how firmly fusion weights are held to the back-ends' shares
 development: []  # conditions under which development tests are also heard
 
 system: !new:fgmm_plugin.system.System
@@ -50,6 +51,7 @@ system: !new:fgmm_plugin.system.System
   score_norm: !ref <score_norm>
   cohort_size: !ref <cohort_size>
   cohort_top: !ref <cohort_top>
+  fusion_shrink: !ref <fusion_shrink>
   development: !ref <development>
   calibration: !new:fgmm_plugin.scoring.Calibration
     false_accept_rate: !ref <false_accept_rate>

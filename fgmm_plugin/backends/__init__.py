@@ -6,9 +6,10 @@ from .contract import Backend, TrainingSet
 from .embedding import EmbeddingBackend
 from .encoders import Encoder, FunctionEncoder, Resemblyzer
 from .ivector import IVector
-from .mixture import MixtureBackend, Type2Backend
+from .mixture import MixtureBackend
 from .networks import PretrainedNetwork, TrainedNetwork
 from .session import SessionBackend
+from .type2 import Type2Backend
 
 __all__ = [
     "PLDA",

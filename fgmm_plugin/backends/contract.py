@@ -12,6 +12,7 @@ from torch import Tensor
 from ..data.segments import Condition
 from ..data.speech import Extractor
 from ..data.store import Lazy, Utterances
+from ..errors import InputError
 from ..fingerprint import fingerprint
 from ..mixture.moments import Frames
 from ..parallel import ALONE, Team
@@ -66,6 +67,7 @@ class Backend(Stateful):
     frontend: turns (waveform, rate) into frames.
     augment: conditions under which `fit` also gets the training speech.
     enrol_under: conditions under which speakers are enrolled, pooled; None stands for the audio as it is.
+    share: in a fusion, its weight beside the others' before any fitting, on clean and on noisy tests.
     """
 
     min_rows = 1  # the fewest rows that a speaker can be enrolled from
@@ -77,9 +79,13 @@ class Backend(Stateful):
         frontend: Extractor | None = None,
         augment: Sequence[Condition] = (),
         enrol_under: Sequence[Condition | None] = (None,),
+        share: Sequence[float] = (1.0, 1.0),
     ) -> None:
         super().__init__()
+        if len(share) != 2 or min(share) <= 0:
+            raise InputError(f"share must be two positive numbers, for clean and for noisy tests; got {share!r}")
         self.frontend, self.augment, self.enrol_under = frontend, list(augment), list(enrol_under)
+        self.share = list(share)
 
     def fit(self, training: TrainingSet) -> None:
         raise NotImplementedError

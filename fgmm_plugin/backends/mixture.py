@@ -1,6 +1,6 @@
 """A mixture or a codebook for each speaker, scored against a background model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
-from ..mixture import GMM, T2FGMM, Mixture
+from ..mixture import GMM, Mixture
 from ..mixture.estimators import check_adaptation
 from ..mixture.scoring import Bank, mean_scores
 from ..mixture.statistics import Accumulator
-from ..mixture.type2 import check_uncertainty
 from ..mixture.updates import adapt
 from .contract import Backend, TrainingSet
 from .ubm import UBM
@@ -114,9 +113,7 @@ class MixtureBackend(Backend):
 
     def prepare(self, models: Tensor) -> Prepared:
         ubm = self.ubm.estimator
-        return Prepared(
-            self._bank(self.mixtures(models)), ubm.bank(ubm.mixture_[None]) if self.scoring == "top" else None
-        )
+        return Prepared(self.bank(models), ubm.bank(ubm.mixture_[None]) if self.scoring == "top" else None)
 
     def score(self, utterances: Sequence[Tensor], models: Prepared) -> Tensor:
         if self.scoring == "linear":
@@ -129,8 +126,8 @@ class MixtureBackend(Backend):
     def summary(self) -> dict[str, Any]:
         return self.ubm.summary()
 
-    def _bank(self, mixtures: Mixture) -> Bank:
-        return self.ubm.estimator.bank(mixtures)
+    def bank(self, models: Tensor) -> Bank:
+        return self.ubm.estimator.bank(self.mixtures(models))
 
     def _linear_scores(self, utterances: Sequence[Tensor], bank: Bank) -> Tensor:
         """With the posteriors fixed, the log-likelihood ratio is linear in the utterance's statistics."""
@@ -143,38 +140,3 @@ class MixtureBackend(Backend):
             torch.stack([accumulate(frames).sums.flatten() / len(frames) for frames in batch]) for batch in batches
         )
         return torch.cat([batch.to(gains) @ gains.T for batch in means]).double()[..., None]
-
-
-class Type2Backend(MixtureBackend):
-    """Scores are the lower and the upper bound, each speaker minus UBM, for the GLM to weigh.
-
-    k_grid: values of k to try on development trials, unless `k` is given. With neither, k is the estimator's.
-    """
-
-    def __init__(self, estimator: T2FGMM, k: float | None = None, k_grid: Sequence[float] = (), **options: Any) -> None:
-        super().__init__(estimator, **options)
-        if self.scoring == "linear":
-            raise InputError("type-2 bounds have no linear scoring; use scoring 'exact' or 'top'")
-        self.k_grid = [k] if k is not None else list(k_grid) or [estimator.k]
-        for value in self.k_grid:
-            check_uncertainty(estimator.uncertainty, value, estimator.covariance_type)
-        self.k: Tensor
-        self.register_buffer("k", torch.tensor(self.k_grid[0], dtype=torch.float64))
-
-    def tune(self, loss: Callable[[], float]) -> None:
-        def loss_at(k: float) -> float:
-            self.k.fill_(k)
-            return loss()
-
-        if len(self.k_grid) > 1:
-            self.k.fill_(min(self.k_grid, key=loss_at))
-
-    def interval(self, utterance: Tensor, model: Tensor) -> tuple[float, float]:
-        lower, upper = mean_scores(self._bank(self.mixtures(model[None])[1:]), [utterance])[0, 0].tolist()
-        return lower, upper
-
-    def summary(self) -> dict[str, Any]:
-        return super().summary() | {"k": float(self.k)}
-
-    def _bank(self, mixtures: Mixture) -> Bank:
-        return self.ubm.estimator.set_params(k=float(self.k)).interval_bank(mixtures)

@@ -14,7 +14,7 @@ from ..stateful import Stateful, load_tensors, save_tensors
 from .contract import TrainingSet
 
 CHECKPOINT_SECONDS = 2.0
-MIN_COMPONENTS = 32
+MIN_COMPONENTS, OWN_MODEL_SPEAKERS = 32, 8
 
 
 class UBM(Stateful):
@@ -48,8 +48,11 @@ class UBM(Stateful):
 
     def fit(self, training: TrainingSet) -> None:
         """Systems with the same data and trainer find the same checkpoint, so they share one UBM."""
-        size = self.template.n_components
-        while size > MIN_COMPONENTS and size * self.frames_per_component > training.frames.shape[0]:
+        size, frames = self.template.n_components, training.frames.shape[0]
+        if not training.is_background:
+            # Speakers' own models will be of this size too, so the number of speakers must not swell it.
+            frames = OWN_MODEL_SPEAKERS * frames // len(set(training.speakers))
+        while size > MIN_COMPONENTS and size * self.frames_per_component > frames:
             size //= 2
         trainer, team = replace(self.untrained(), n_components=size).trainer(), training.team
         path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())

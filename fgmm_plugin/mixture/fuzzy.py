@@ -122,9 +122,11 @@ class T2FGMM(FGMM):
     def training_rule(self) -> Rule:
         return self.trainer().training_rule()
 
-    def interval_bank(self, mixtures: Mixture, dtype: torch.dtype = torch.float32) -> Bank:
+    def interval_bank(self, mixtures: Mixture, dtype: torch.dtype = torch.float32, doubt: Tensor | None = None) -> Bank:
+        """doubt: for uncertain means, the share of k that each model's components have, [M, C]."""
+        k = self.k if doubt is None else self.k * doubt
         check_uncertainty(self.uncertainty, self.k, self.covariance_type)
-        return BANKS[self.uncertainty](density_distance(mixtures), self.k, self.mixture_.centre, dtype)
+        return BANKS[self.uncertainty](density_distance(mixtures), k, self.mixture_.centre, dtype)
 
     def score_bounds(self, frames: Any) -> Any:
         """Each frame's lower and upper log-likelihood, [T, 2]."""

@@ -11,10 +11,8 @@ _uncertain_mean = numba.njit(uncertain_mean, inline="always")
 
 
 @numba.njit(inline="always")
-def _add(
-    row: np.ndarray, frames: np.ndarray, k: float, first: int, count: int, lower: np.ndarray, upper: np.ndarray
-) -> None:
-    slopes, intercepts, features = row[first:], row[len(frames) + first :], frames[first:]
+def _add(row: np.ndarray, frames: np.ndarray, first: int, count: int, lower: np.ndarray, upper: np.ndarray) -> None:
+    slopes, intercepts, k, features = row[first:], row[len(frames) + first :], row[-2], frames[first:]
     for t in range(frames.shape[1]):
         far_sum, near_sum = lower[t], upper[t]
         for d in range(count):
@@ -25,7 +23,7 @@ def _add(
 
 
 @numba.njit(parallel=True, fastmath=True, cache=True)
-def _fill(table: np.ndarray, frames: np.ndarray, k: float, scale: float, out: np.ndarray) -> None:
+def _fill(table: np.ndarray, frames: np.ndarray, scale: float, out: np.ndarray) -> None:
     n_features, n_frames = frames.shape
     for index in numba.prange(len(table)):
         row, lower, upper = table[index], out[0, index], out[1, index]
@@ -33,18 +31,18 @@ def _fill(table: np.ndarray, frames: np.ndarray, k: float, scale: float, out: np
             lower[t] = upper[t] = 0
         # Four features a pass: the sums are then loaded and stored a quarter as often.
         for first in range(0, n_features - 3, 4):
-            _add(row, frames, k, first, 4, lower, upper)
+            _add(row, frames, first, 4, lower, upper)
         for first in range(n_features - n_features % 4, n_features):
-            _add(row, frames, k, first, 1, lower, upper)
+            _add(row, frames, first, 1, lower, upper)
         constant = row[-1]
         for t in range(n_frames):
             lower[t] = lower[t] * scale + constant
             upper[t] = upper[t] * scale + constant
 
 
-def uncertain_mean_distances(table: Tensor, frames: Tensor, k: float, scale: float) -> Tensor:
+def uncertain_mean_distances(table: Tensor, frames: Tensor, scale: float) -> Tensor:
     out = table.new_empty(2, len(table), frames.shape[1])
     number = out.numpy().dtype.type
     numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    _fill(table.contiguous().numpy(), frames.contiguous().numpy(), number(k), number(scale), out.numpy())
+    _fill(table.contiguous().numpy(), frames.contiguous().numpy(), number(scale), out.numpy())
     return out

@@ -45,7 +45,7 @@ class IntervalBank(Bank):
 
     width = 2
 
-    def __init__(self, distance: Distance, k: float, centre: Tensor, dtype: torch.dtype) -> None:
+    def __init__(self, distance: Distance, k: Any, centre: Tensor, dtype: torch.dtype) -> None:
         self.k = k
         super().__init__(distance, Posterior(), centre, dtype)
 
@@ -63,10 +63,13 @@ class UncertainVarianceBank(IntervalBank):
 
 
 class UncertainMeanBank(IntervalBank):
+    """k is one number, or one for each model and component."""
+
     def tabulate(self, distance: Distance) -> Tensor:
         inverse_sigmas = (2 * distance.metrics).sqrt()
         scaled_means = (distance.means - self.basis.origin) * inverse_sigmas
-        return torch.cat([inverse_sigmas, scaled_means, self.membership.scale * distance.offsets[..., None]], -1)
+        ends = torch.stack([torch.zeros_like(distance.offsets) + self.k, self.membership.scale * distance.offsets], -1)
+        return torch.cat([inverse_sigmas, scaled_means, ends], -1)
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
         frames = moments[1 : 1 + len(self.basis.origin)]
@@ -74,13 +77,13 @@ class UncertainMeanBank(IntervalBank):
             return self.tensor_distances(table, frames)
         from .kernels import uncertain_mean_distances  # Numba is slow to import
 
-        return uncertain_mean_distances(table, frames, self.k, 0.5 * self.membership.scale)
+        return uncertain_mean_distances(table, frames, 0.5 * self.membership.scale)
 
     def tensor_distances(self, table: Tensor, frames: Tensor) -> Tensor:
         sums = table.new_zeros(2, len(table), frames.shape[1])
         for d, feature in enumerate(frames):
             z = (table[:, d, None] * feature - table[:, len(frames) + d, None]).abs_()
-            for total, square in zip(sums, uncertain_mean(z, self.k), strict=True):
+            for total, square in zip(sums, uncertain_mean(z, table[:, -2, None]), strict=True):
                 total += square
         return sums.mul_(0.5 * self.membership.scale).add_(table[:, -1:])
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn.functional import normalize, pad, softplus
 
 from ..errors import InputError
 from ..stateful import Stateful
@@ -42,7 +43,7 @@ class GLM(Stateful):
         prior: Tensor | None = None,
         shrink: float = 0.0,
     ) -> float:
-        """Minimise Cllr over trials [N, F] and return it. `shrink` draws the weights to the ratios of `prior`."""
+        """Minimise Cllr over trials [N, F] and return it. `shrink` draws the weights' ratios to `prior`, [2, F]."""
         features, is_target = features.double().cpu(), is_target.cpu()
         n_target, n_features = int(is_target.sum()), features.shape[1]
         if not 0 < n_target < len(features) or not features.isfinite().all():
@@ -55,15 +56,13 @@ class GLM(Stateful):
         # Platt's soft labels keep the slope finite where the classes separate.
         doubt = 1 / (n_target + 2)
         labels = torch.where(is_target, 1 - doubt, doubt * n_target / max(n_target, len(features) - n_target)).double()
-        direction = spread * (1 if prior is None else prior)
-        direction = torch.cat([direction / direction.norm(), direction.new_zeros(1)])
-        sideways = torch.eye(n_features + 1).double() - direction.outer(direction)
-        sideways[-1, -1] = 0
+        directions = normalize(spread.expand(2, -1) * (1 if prior is None else prior))
+        sideways = [pad(torch.eye(n_features) - way.outer(way), (0, 1, 0, 1)) for way in directions]
         tie = torch.tensor([[1.0, -1.0], [-1.0, 1.0]]).double().kron(torch.eye(n_features + 1).double())
-        penalty = TIE * tie + shrink * torch.block_diag(sideways, sideways)
+        penalty = TIE * tie + shrink * torch.block_diag(*sideways)
 
         def data_loss(odds: Tensor) -> Tensor:
-            return importance @ (torch.nn.functional.softplus(odds) - labels * odds)
+            return importance @ (softplus(odds) - labels * odds)
 
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
             parameters = torch.from_numpy(values)
@@ -73,7 +72,9 @@ class GLM(Stateful):
 
         bounds = ([(1e-3 / n_features, None)] * n_features + [(None, None)]) * 2
         options = {"ftol": 1e-13, "gtol": 1e-8}
-        found = torch.from_numpy(minimize(loss, direction.repeat(2), jac=True, bounds=bounds, options=options).x)
+        found = torch.from_numpy(
+            minimize(loss, pad(directions, (0, 1)).flatten().numpy(), jac=True, bounds=bounds, options=options).x
+        )
         ends = found.view(2, -1)
         weights = ends[:, :-1] / spread
         self.weights, self.bias = (

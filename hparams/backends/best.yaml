@@ -2,10 +2,12 @@
 # of the spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
 
 max_components: 256
-frames_per_component: 700  # less training speech gives a smaller UBM
+frames_per_component: 300  # less training speech gives a smaller UBM
 session_rank: 30  # 0 switches session compensation off
+fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
 
 gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 42}
+wide_gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 52}
 ubm: !new:fgmm_plugin.GMM
   n_components: !ref <max_components>
   max_iter: 12
@@ -49,7 +51,7 @@ brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
     n_coefficients: 20
     n_bands: 28
     frame_ms: 12
-    vad: !ref <gate>
+    vad: !ref <wide_gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
@@ -60,7 +62,7 @@ linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
     n_coefficients: 40
     n_bands: 64
     scale: linear
-    vad: !ref <gate>
+    vad: !ref <wide_gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
@@ -89,5 +91,16 @@ noisy: !new:fgmm_plugin.backends.SessionBackend  # the same, enrolled in noise
   rank: !ref <session_rank>
   augment: !ref <noises>
   enrol_under: !ref <noises>
+  share: [0.5, 2.0]
 
-model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <masked>, !ref <noisy>]
+peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with no compensation
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 24
+    preemphasis: 0.0
+    mask: !new:fgmm_plugin.frontend.NoiseMask {floor_db: 17, range_db: 15}
+    vad: !ref <gate>
+  estimator: !new:fgmm_plugin.GMM {n_components: 64, max_iter: 12, variance_floor: 0.01, random_state: !ref <seed>}
+  relevance: 8
+  share: [0.3, 2.0]
+
+model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <masked>, !ref <noisy>, !ref <peaks>]

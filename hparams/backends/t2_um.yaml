@@ -2,6 +2,7 @@
 
 k: null  # null chooses from k_grid, on development trials
 k_grid: [0.05, 0.1, 0.25, 0.5, 1.0]
+k_from_counts: false  # true gives each component less uncertainty the more enrolment frames it has
 fuzzy: false  # true puts the bounds around an FGMM
 
 estimator: !new:fgmm_plugin.T2FGMM
@@ -24,3 +25,4 @@ model: !new:fgmm_plugin.backends.Type2Backend
   top: !ref <top>
   k: !ref <k>
   k_grid: !ref <k_grid>
+  k_from_counts: !ref <k_from_counts>
