@@ -41,7 +41,7 @@ def _measured(contestant, *arguments):
     warnings.simplefilter("ignore")
     seconds, answer = contestant(*arguments)
     own, children = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return Result(seconds, answer, (children or own) / (1 << (20 if sys.platform == "darwin" else 10)))
+    return Result(seconds, answer, max(own, children) / (1 << (20 if sys.platform == "darwin" else 10)))
 
 
 def line(work, who, result, against=None, note=""):

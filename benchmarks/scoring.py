@@ -91,7 +91,7 @@ def many_models(scoring, trials_each=None):
     from fgmm_plugin.scoring import Scorer
 
     def speak(speaker, count, seed):
-        voice = np.random.default_rng(speaker).normal(0, 0.09, 20)
+        voice = np.random.default_rng(speaker).normal(0, 0.15, 20)
         return torch.from_numpy(frames(count, 20, 2 * speaker + seed + 1) + voice).float()
 
     backend = MixtureBackend(GMM(512, max_iter=5), scoring=scoring, frontend=Cepstra())

@@ -99,7 +99,7 @@ class Branch(Stateful):
         impostors = self.cohort_rows.cpu().split(self.cohort_lengths.tolist())
 
         def moments(models: Tensor) -> Tensor:
-            return self.scorer.moments(self._score(impostors, self.backend.prepare(models)).transpose(0, 1))
+            return self.scorer.moments(self._dense(impostors, Models(models, torch.empty(0)))[0].transpose(0, 1))
 
         return Models(tensors, torch.cat(team.map(moments, tensors.split(ENROL_BATCH))))
 
@@ -136,29 +136,28 @@ class Branch(Stateful):
     def _normalised(self, utterances: list[Tensor], models: Models, cohort: Models, pairs: Pairs) -> Tensor:
         scorer = self.scorer
         if scorer.score_norm == "posterior":
-            matrix, lengths = (scorer.glm(self._dense(utterances, models)), torch.tensor(list(map(len, utterances))))
+            matrix, lengths = scorer.glm(self._dense(utterances, models)[0]), torch.tensor(list(map(len, utterances)))
             return matsui_furui(matrix, lengths, _one_hot(pairs.own_model, len(models)))[pairs.tests, pairs.models]
-        if len(pairs.tests) >= SPARSE_BELOW * len(utterances) * len(models):
-            raw = self._dense(utterances, models)[pairs.tests, pairs.models]
+        is_dense = len(pairs.tests) >= SPARSE_BELOW * len(utterances) * len(models)
+        matrices = self._dense(utterances, *[models] * is_dense, *[cohort] * scorer.uses_cohort_models)
+        if is_dense:
+            raw = matrices[0][pairs.tests, pairs.models]
         else:
             own = zip(utterances, pairs.models.split(pairs.tests.bincount().tolist()), strict=True)
-            raw = torch.cat([self._dense([utterance], models[chosen])[0] for utterance, chosen in own])
+            raw = torch.cat([self._dense([utterance], models[chosen])[0][0] for utterance, chosen in own])
         test_moments = None
         if scorer.uses_cohort_models:
-            leave_out = _one_hot(pairs.own_cohort_model, len(cohort))
-            test_moments = scorer.moments(self._dense(utterances, cohort), leave_out)[pairs.tests]
+            test_moments = scorer.moments(matrices[-1], _one_hot(pairs.own_cohort_model, len(cohort)))[pairs.tests]
         return scorer.standardise(scorer.glm(raw), test_moments, models.moments[pairs.models])
 
-    def _dense(self, utterances: Sequence[Tensor], models: Models) -> Tensor:
-        if not models.prepared:
+    def _dense(self, utterances: Sequence[Tensor], *sets: Models) -> list[Tensor]:
+        """For each set of models, raw scores [U, M, k]."""
+        for models in (models for models in sets if not models.prepared):
             models.prepared.append(self.backend.prepare(models.tensors))
-        return self._score(utterances, models.prepared[0])
-
-    def _score(self, utterances: Sequence[Tensor], prepared: Any) -> Tensor:
-        scores = self.backend.score(utterances, prepared).detach().cpu().double()
-        if not scores.isfinite().all():
+        matrices = self.backend.score_each(utterances, [models.prepared[0] for models in sets]) if sets else []
+        if not all(scores.isfinite().all() for scores in matrices):
             raise InputError(f"{type(self.backend).__name__} gave scores that are not finite")
-        return scores
+        return [scores.detach().cpu().double() for scores in matrices]
 
 
 def _one_hot(indices: Tensor | None, count: int) -> Tensor | None:

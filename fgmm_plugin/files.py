@@ -46,7 +46,7 @@ def digest(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 

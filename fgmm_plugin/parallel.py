@@ -1,16 +1,22 @@
-"""Dividing work among `torchrun` ranks and among threads."""
+"""Dividing work among `torchrun` ranks and among cores."""
 
+import multiprocessing
+import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.utils.data import DataLoader
+
+from .errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+WORKER_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,31 @@ class Team:
 ALONE = Team()
 
 
-def map_in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """One item a core. For small tensors this beats torch's own threads, which split each operation."""
-    threads = torch.get_num_threads()
-    if threads == 1 or len(items) == 1:
+def map_in_workers(
+    function: Callable[[Item], Result], items: Sequence[Item], worth_it: bool = True
+) -> Iterator[Result]:
+    """In order, with a forked process a core. Threads would queue for the interpreter between small operations.
+
+    Where there is no safe fork, a worker would spend longer importing torch than it saves.
+    """
+    workers = min(torch.get_num_threads(), len(items))
+    if not worth_it or workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+
+    def run(batch: list[Item]) -> bytes:
+        # Pickled here, or torch would pass each tensor by shared memory and wrap errors in their tracebacks.
+        try:
+            return pickle.dumps(list(map(function, batch)))
+        except InputError as error:
+            return pickle.dumps(error)
+
+    size = max(1, min(WORKER_BATCH, len(items) // (8 * workers)))
+    source: Any = items
+    loader = DataLoader(
+        source, size, collate_fn=run, num_workers=workers, multiprocessing_context="fork", generator=torch.Generator()
+    )
+    for results in map(pickle.loads, loader):
+        if isinstance(results, InputError):
+            raise results
+        yield from results

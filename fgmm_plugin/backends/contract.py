@@ -102,6 +102,10 @@ class Backend(Stateful):
         """Work on the models that many calls of `score` can share."""
         return models
 
+    def score_each(self, utterances: Sequence[Tensor], sets: Sequence[Any]) -> list[Tensor]:
+        """`score` against several sets of models. Override it if work on the utterances can be shared."""
+        return [self.score(utterances, models) for models in sets]
+
     def tune(self, loss: Callable[[], float]) -> None:
         """Choose a scoring setting; `loss` rates the current one on development trials."""
 

@@ -1,6 +1,6 @@
 """Inter-session variability modelling (Vogt and Sridharan, 2008): MAP models less what recordings change."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,18 +77,23 @@ class SessionBackend(MixtureBackend):
         return Shifts(models.flatten(1).T.contiguous(), models.square().sum(2).T, along)
 
     def score(self, utterances: Sequence[Tensor], models: Any) -> Tensor:
-        if not self.loadings.numel():
-            return super().score(utterances, models)
-        batches = (utterances[first : first + BATCH] for first in range(0, len(utterances), BATCH))
-        return torch.cat([self._match(Offsets.of(self.ubm.estimator, batch), models) for batch in batches])[..., None]
+        return self.score_each(utterances, [models])[0]
 
-    def _match(self, offsets: Offsets, shifts: Shifts) -> Tensor:
+    def score_each(self, utterances: Sequence[Tensor], sets: Sequence[Any]) -> list[Tensor]:
+        if not self.loadings.numel():
+            return [MixtureBackend.score(self, utterances, models) for models in sets]
+        batches = (utterances[first : first + BATCH] for first in range(0, len(utterances), BATCH))
+        scores = (list(self._match(Offsets.of(self.ubm.estimator, batch), sets)) for batch in batches)
+        return [torch.cat(parts)[..., None] for parts in zip(*scores, strict=True)]
+
+    def _match(self, offsets: Offsets, sets: Sequence[Shifts]) -> Iterator[Tensor]:
         factors, roots = posterior(offsets, self.loadings, self.grams)
-        matches = product(self._compensated(offsets, factors).sums.flatten(1), shifts.flat)
-        overlaps = product(offsets.counts, shifts.along_sessions).view(len(roots), self.rank, -1)
-        explained = torch.linalg.solve_triangular(roots, overlaps, upper=False).square().sum(1)
-        variances = (product(offsets.counts, shifts.squares) - explained).clamp_(min=1e-12)
-        return matches / (variances * offsets.counts.sum(1, keepdim=True)).sqrt()
+        sums, lengths = self._compensated(offsets, factors).sums.flatten(1), offsets.counts.sum(1, keepdim=True)
+        for shifts in sets:
+            overlaps = product(offsets.counts, shifts.along_sessions).view(len(roots), self.rank, -1)
+            explained = torch.linalg.solve_triangular(roots, overlaps, upper=False).square().sum(1)
+            variances = (product(offsets.counts, shifts.squares) - explained).clamp_(min=1e-12)
+            yield product(sums, shifts.flat) / (variances * lengths).sqrt()
 
     def _compensated(self, offsets: Offsets, factors: Tensor) -> Offsets:
         return offsets.less(product(factors, self.loadings.flatten(0, 1).T).view_as(offsets.sums))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import fft, signal
+import scipy  # scipy.signal is slow to import, and loads on first use
 
 from ..errors import InputError
 from . import audio
@@ -34,9 +34,11 @@ def _mix(waveform: np.ndarray, noise: np.ndarray, snr: float) -> np.ndarray:
 def _shaped_noise(
     length: int, rate: int, decibels: np.ndarray, at: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    size = fft.next_fast_len(max(2, min(length, LOOP_SECONDS * rate)), real=True)
-    gains = 10 ** (np.interp(fft.rfftfreq(size, 1 / rate), at, decibels) / 20)
-    return fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * gains.astype(np.float32), size)[:length]
+    size = scipy.fft.next_fast_len(max(2, min(length, LOOP_SECONDS * rate)), real=True)
+    gains = 10 ** (np.interp(scipy.fft.rfftfreq(size, 1 / rate), at, decibels) / 20)
+    return scipy.fft.irfft(scipy.fft.rfft(random.standard_normal(size, np.float32)) * gains.astype(np.float32), size)[
+        :length
+    ]
 
 
 def _curve(rate: int, spread: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -81,8 +83,8 @@ class Telephone:
     """The band from 300 to 3,400 Hz."""
 
     def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
-        band = signal.butter(8, [300, min(3400, 0.49 * rate)], "bandpass", fs=rate, output="sos")
-        return signal.sosfilt(band, waveform - waveform.mean()).astype(np.float32)
+        band = scipy.signal.butter(8, [300, min(3400, 0.49 * rate)], "bandpass", fs=rate, output="sos")
+        return scipy.signal.sosfilt(band, waveform - waveform.mean()).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -111,14 +113,16 @@ class RandomChannel:
         random = _random(waveform, self.copy, tuple(self.snr))
         taps = 2 * (rate // 125)
         decibels, at = _curve(rate, self.spread, random)
-        response = np.roll(fft.irfft(10 ** (np.interp(fft.rfftfreq(taps, 1 / rate), at, decibels) / 20)), taps // 2)
+        response = np.roll(
+            scipy.fft.irfft(10 ** (np.interp(scipy.fft.rfftfreq(taps, 1 / rate), at, decibels) / 20)), taps // 2
+        )
         decay = random.uniform(0.1, 0.5)
         time = np.arange(round(decay * rate / 2)) / rate
         room = random.standard_normal(len(time)) * 10 ** (-3 * time / decay) * (time > 0.003)
         room *= 10 ** (-random.uniform(5, 25) / 20) / np.sqrt(np.square(room).sum())
         room[0] = 1
-        response = signal.fftconvolve(response * np.hanning(taps), room).astype(np.float32)
-        convolve = signal.oaconvolve if len(waveform) > LOOP_SECONDS * rate else signal.fftconvolve
+        response = scipy.signal.fftconvolve(response * np.hanning(taps), room).astype(np.float32)
+        convolve = scipy.signal.oaconvolve if len(waveform) > LOOP_SECONDS * rate else scipy.signal.fftconvolve
         heard = convolve(waveform - waveform.mean(), response)[taps // 2 :][: len(waveform)]
         decibels, at = _curve(rate, 6.0, random)
         decibels += random.uniform(-6, 1) * np.log2(at + 100)

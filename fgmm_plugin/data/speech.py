@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..files import digest
 from ..fingerprint import fingerprint
-from ..parallel import ALONE, Team, map_in_threads
+from ..parallel import ALONE, Team, map_in_workers
 from ..progress import progress
 from . import audio
 from .segments import Condition, Segment
@@ -23,6 +23,7 @@ from .store import Part, Utterances
 Extractor = Callable[[Tensor, int], Tensor]
 Encoder = Callable[[Tensor], Tensor]
 PART_SECONDS = 900
+WORKERS_FROM_SECONDS = 300
 
 
 class Speech(Protocol):
@@ -90,16 +91,11 @@ class StoredSpeech:
             [Part(self.folder / "features", digest(key, content)) for content in contents]
             for key in map(fingerprint, extractors)
         ]
-        with progress("Features", total=len(self.team.share(groups))) as bar:
-            for index in self.team.share(range(len(groups))):
-                missing = {
-                    row[index]: e for row, e in zip(parts, extractors, strict=True) if not row[index].is_complete()
-                }
-                if missing:
-                    results = self._compute(groups[index], list(missing.values()))
-                    for part, utterances in zip(missing, zip(*results, strict=True), strict=True):
-                        part.write(utterances)
-                bar.update()
+        mine = self.team.share(range(len(groups)))
+        missing = {
+            i: {row[i]: e for row, e in zip(parts, extractors, strict=True) if not row[i].is_complete()} for i in mine
+        }
+        self._fill([(groups[i], wanted) for i, wanted in missing.items() if wanted])
         self.team.wait()
         self.clock["features"] += time.perf_counter() - started
         return [Utterances(row) for row in parts]
@@ -121,18 +117,31 @@ class StoredSpeech:
                 yield self.segments[start:stop]
                 start, seconds = stop, 0.0
 
-    def _compute(self, segments: Sequence[Segment], extractors: list[Extractor]) -> list[list[Tensor]]:
-        by_file: dict[Path, list[int]] = {}
-        for index in sorted(range(len(segments)), key=lambda i: segments[i].start):
-            by_file.setdefault(segments[index].recording.path, []).append(index)
-        results: list[list[Tensor]] = [[] for _ in segments]
+    def _fill(self, tasks: list[tuple[Sequence[Segment], dict[Part, Extractor]]]) -> None:
+        """Write each group's parts. A file is decoded once for all its segments in the group."""
+        files = [_by_file(group) for group, _ in tasks]
+        jobs = [(task, indices) for task, own in enumerate(files) for indices in own]
 
         @torch.no_grad()
-        def process(path: Path) -> None:
-            spans = [(segments[i].start, segments[i].stop) for i in by_file[path]]
-            for index, waveform in zip(by_file[path], audio.read_spans(path, spans, self.rate), strict=True):
-                speech = Waveforms([waveform], self.rate).under(segments[index].condition)
-                results[index] = [frames for (frames,) in speech.extract(*extractors)]
+        def process(job: tuple[int, list[int]]) -> list[list[np.ndarray]]:
+            group, wanted = tasks[job[0]]
+            segments = [group[index] for index in job[1]]
+            waveforms = audio.read_spans(segments[0].recording.path, [(s.start, s.stop) for s in segments], self.rate)
+            heard = (Waveforms([w], self.rate).under(s.condition) for s, w in zip(segments, waveforms, strict=True))
+            return [[rows.float().cpu().numpy() for (rows,) in one.extract(*wanted.values())] for one in heard]
 
-        list(map_in_threads(process, list(by_file)))
-        return results
+        work = sum(segment.seconds * len(wanted) for group, wanted in tasks for segment in group)
+        results = iter(progress("Features", map_in_workers(process, jobs, work > WORKERS_FROM_SECONDS), len(jobs)))
+        for (group, wanted), own in zip(tasks, files, strict=True):
+            rows = {i: one for indices in own for i, one in zip(indices, next(results), strict=True)}
+            for column, part in enumerate(wanted):
+                part.write([torch.from_numpy(rows[index][column]) for index in range(len(group))])
+        next(results, None)  # lets the workers and the bar finish
+
+
+def _by_file(segments: Sequence[Segment]) -> list[list[int]]:
+    """For each file, the indices of its segments in order of start."""
+    indices: dict[Path, list[int]] = {}
+    for index in sorted(range(len(segments)), key=lambda i: segments[i].start):
+        indices.setdefault(segments[index].recording.path, []).append(index)
+    return list(indices.values())

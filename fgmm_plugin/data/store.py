@@ -40,10 +40,13 @@ class Part:
             return False
 
     def write(self, utterances: Sequence[Tensor]) -> None:
-        rows = torch.cat([rows for rows in utterances if len(rows)] or [torch.empty(0, 0)]).float().cpu().numpy()
-        for path, array in ((self.rows_file, rows), (self.lengths_file, np.array(list(map(len, utterances))))):
-            with replacing(path) as scratch, scratch.open("wb") as file:
-                np.save(file, array)
+        heard, lengths = [rows for rows in utterances if len(rows)], list(map(len, utterances))
+        header = {"descr": "<f4", "fortran_order": False, "shape": (sum(lengths), heard[0].shape[1] if heard else 0)}
+        with replacing(self.rows_file) as scratch, scratch.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            file.writelines(rows.float().cpu().contiguous().numpy().data for rows in heard)
+        with replacing(self.lengths_file) as scratch, scratch.open("wb") as file:
+            np.save(file, lengths)
 
 
 class StoredFrames:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import scipy  # scipy.signal is slow to import, and loads on first use
 import soundfile
-from scipy import signal
 
 from .conditions import RandomChannel
 from .corpus import SYNTHETIC_MARKER
@@ -53,13 +53,15 @@ class Voice:
         length = int(random.uniform(0.12, 0.25) * rate)
         contour = pitch * np.linspace(random.normal(1, 0.08), random.normal(1, 0.08), length)
         pulses = np.diff(np.floor(np.cumsum(contour) / rate), prepend=0)
-        sound = signal.lfilter([1], [1, -self.softness], pulses - pulses.mean())
+        sound = scipy.signal.lfilter([1], [1, -self.softness], pulses - pulses.mean())
         sound += self.breath * random.standard_normal(length)
         for formant in random.choice(self.formants) * random.normal(1, 0.03, 5):
             if formant < 0.47 * rate:
                 radius = np.exp(-np.pi * (60 + 0.04 * formant) / rate)
-                sound = signal.lfilter([1], [1, -2 * radius * np.cos(2 * np.pi * formant / rate), radius**2], sound)
-        sound = np.diff(sound, prepend=0) * signal.windows.tukey(length, 0.5)
+                sound = scipy.signal.lfilter(
+                    [1], [1, -2 * radius * np.cos(2 * np.pi * formant / rate), radius**2], sound
+                )
+        sound = np.diff(sound, prepend=0) * scipy.signal.windows.tukey(length, 0.5)
         return sound / sound.std() * random.uniform(0.4, 1)
 
 

@@ -17,32 +17,28 @@ def _add(row: np.ndarray, frames: np.ndarray, first: int, count: int, lower: np.
         far_sum, near_sum = lower[t], upper[t]
         for d in range(count):
             far, near = _uncertain_mean(abs(slopes[d] * features[d, t] - intercepts[d]), k)
-            far_sum += far
-            near_sum += near
+            far_sum -= far
+            near_sum -= near
         lower[t], upper[t] = far_sum, near_sum
 
 
 @numba.njit(parallel=True, fastmath=True, cache=True)
-def _fill(table: np.ndarray, frames: np.ndarray, scale: float, out: np.ndarray) -> None:
+def _fill(table: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
     n_features, n_frames = frames.shape
     for index in numba.prange(len(table)):
         row, lower, upper = table[index], out[0, index], out[1, index]
+        constant = row[-1]
         for t in range(n_frames):
-            lower[t] = upper[t] = 0
+            lower[t] = upper[t] = constant
         # Four features a pass: the sums are then loaded and stored a quarter as often.
         for first in range(0, n_features - 3, 4):
             _add(row, frames, first, 4, lower, upper)
         for first in range(n_features - n_features % 4, n_features):
             _add(row, frames, first, 1, lower, upper)
-        constant = row[-1]
-        for t in range(n_frames):
-            lower[t] = lower[t] * scale + constant
-            upper[t] = upper[t] * scale + constant
 
 
-def uncertain_mean_distances(table: Tensor, frames: Tensor, scale: float) -> Tensor:
+def uncertain_mean_distances(table: Tensor, frames: Tensor) -> Tensor:
     out = table.new_empty(2, len(table), frames.shape[1])
-    number = out.numpy().dtype.type
     numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    _fill(table.contiguous().numpy(), frames.contiguous().numpy(), number(scale), out.numpy())
+    _fill(table.contiguous().numpy(), frames.contiguous().numpy(), out.numpy())
     return out

@@ -10,9 +10,9 @@ from .moments import CHUNK_CELLS, Basis, Frames, as_tensor, chunk_length, chunks
 from .parameters import Distance
 from .product import ONEDNN_ALIGNMENT, product
 
-# With fewer frames than this, each component's share of them makes too small a product.
-SHORTLIST_CHUNK = 16384
-SHORTLIST_CELLS = 1 << 24
+# Pairs of a frame and a component at once. With fewer, each component's share makes too small a product.
+SHORTLIST_COLUMNS = 1 << 16
+SHORTLIST_MODELS = 64
 
 
 class Bank:
@@ -57,15 +57,17 @@ class Bank:
         """As a call, but over each frame's `components` [n, T] alone."""
         n_models, n_components, _ = self.table.shape
         chosen, order = components.flatten().sort()
-        moments = self.basis.expand(frames, self.dtype).T.contiguous()
-        distances = moments.new_empty(self.width, components.numel(), n_models)
-        for component, places in enumerate(order.split(chosen.bincount(minlength=n_components).tolist())):
-            if len(places):
-                columns = moments[places % len(frames)].T
-                for bound, part in zip(distances, self.distances(self.table[:, component], columns), strict=True):
-                    bound.index_copy_(0, places, part.T)
-        costs = self.membership.cost(distances.view(self.width, len(components), -1))
-        return costs.view(self.width, len(frames), n_models).mT.neg_()
+        moments = self.basis.expand(frames[order % len(frames)], self.dtype)
+        columns = moments.split(chosen.bincount(minlength=n_components).tolist(), 1)
+        scores, places = moments.new_empty(self.width, n_models, len(frames)), order.argsort()
+        for first in range(0, n_models, SHORTLIST_MODELS):
+            tables = self.table[first : first + SHORTLIST_MODELS].unbind(1)
+            parts = [self.distances(table, own) for table, own in zip(tables, columns, strict=True) if own.numel()]
+            for bound, pieces in zip(scores, zip(*parts, strict=True), strict=True):
+                distances = torch.cat(pieces, 1)
+                distances = distances.gather(1, places.expand_as(distances)).view(-1, *components.shape)
+                bound[first : first + SHORTLIST_MODELS] = self.membership.cost(distances)
+        return scores.neg_()
 
     def best_components(self, frames: Tensor, count: int) -> Tensor:
         """The first model's `count` nearest components, [count, T]."""
@@ -87,8 +89,7 @@ class Bank:
 
 def mean_scores(bank: Bank, utterances: Iterable[Tensor], guide: Bank | None = None, top: int = 0) -> Tensor:
     """Each utterance's mean frame score, [U, M, k]. With `top`, over the `guide`'s best components only."""
-    device, n_models = bank.table.device, len(bank.table)
-    length = min(SHORTLIST_CHUNK, max(256, SHORTLIST_CELLS // (n_models * top))) if top else bank.chunk_length
+    device, length = bank.table.device, max(256, SHORTLIST_COLUMNS // top) if top else bank.chunk_length
     lengths: list[int] = []
     parts: list[Tensor] = []
     for frames, owners in _pack(utterances, length, lengths):

@@ -37,16 +37,16 @@ class Accumulator:
 
     def __call__(self, frames: Frames, team: Team = ALONE) -> Statistics:
         basis, device = self.basis, self.basis.origin.device
-        sums = basis.origin.new_zeros(len(self.coefficients), basis.size)
+        sums = basis.origin.new_zeros(basis.size, len(self.coefficients))
         cost = basis.origin.new_zeros(())
         for chunk in chunks(frames, chunk_length(max(sums.shape), device), device, team):
             moments = self.distance_basis.expand(chunk, self.dtype)
             shares, factors, costs = self.membership.weigh(product(self.coefficients, moments))
             if basis.full != self.distance_basis.full:
                 moments = basis.expand(chunk, self.dtype)
-            sums += product(shares, moments.mul_(factors).T)
+            sums += product(moments.mul_(factors), shares.T)
             cost += costs.sum(dtype=torch.float64)
-        return Statistics(team.sum(sums), team.sum(cost), basis)
+        return Statistics(team.sum(sums).T, team.sum(cost), basis)
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ def uncertain_mean(z: Any, k: Any) -> tuple[Any, Any]:
 
     Plain arithmetic, so that tensors and the compiled kernel both use it.
     """
-    far, gap = z + k, z - k
-    return far * far, gap * gap * (gap > 0)
+    far, near = z + k, (z - k) * (z > k)
+    return far * far, near * near
 
 
 def uncertain_variance(k: float) -> tuple[float, float]:
@@ -66,10 +66,11 @@ class UncertainMeanBank(IntervalBank):
     """k is one number, or one for each model and component."""
 
     def tabulate(self, distance: Distance) -> Tensor:
-        inverse_sigmas = (2 * distance.metrics).sqrt()
-        scaled_means = (distance.means - self.basis.origin) * inverse_sigmas
-        ends = torch.stack([torch.zeros_like(distance.offsets) + self.k, self.membership.scale * distance.offsets], -1)
-        return torch.cat([inverse_sigmas, scaled_means, ends], -1)
+        # z and k are in this unit, so that their squares come out as the rule's scaled distances, negated.
+        unit = (-0.5 * self.membership.scale) ** 0.5
+        slopes = unit * (2 * distance.metrics).sqrt()
+        ends = [unit * self.k + torch.zeros_like(distance.offsets), self.membership.scale * distance.offsets]
+        return torch.cat([slopes, slopes * (distance.means - self.basis.origin), torch.stack(ends, -1)], -1)
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
         frames = moments[1 : 1 + len(self.basis.origin)]
@@ -77,15 +78,15 @@ class UncertainMeanBank(IntervalBank):
             return self.tensor_distances(table, frames)
         from .kernels import uncertain_mean_distances  # Numba is slow to import
 
-        return uncertain_mean_distances(table, frames, 0.5 * self.membership.scale)
+        return uncertain_mean_distances(table, frames)
 
     def tensor_distances(self, table: Tensor, frames: Tensor) -> Tensor:
-        sums = table.new_zeros(2, len(table), frames.shape[1])
+        sums = table[:, -1:].repeat(2, 1, frames.shape[1])
         for d, feature in enumerate(frames):
             z = (table[:, d, None] * feature - table[:, len(frames) + d, None]).abs_()
             for total, square in zip(sums, uncertain_mean(z, table[:, -2, None]), strict=True):
-                total += square
-        return sums.mul_(0.5 * self.membership.scale).add_(table[:, -1:])
+                total -= square
+        return sums
 
 
 BANKS = {"mean": UncertainMeanBank, "variance": UncertainVarianceBank}

@@ -10,7 +10,7 @@ gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 42}
 wide_gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 52}
 ubm: !new:fgmm_plugin.GMM
   n_components: !ref <max_components>
-  max_iter: 12
+  max_iter: 8
   variance_floor: !ref <variance_floor>
   random_state: !ref <seed>
 
@@ -68,6 +68,34 @@ linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
   rank: !ref <session_rank>
   augment: !ref <channels>
 
+narrow: !new:fgmm_plugin.backends.SessionBackend  # the middle band, on which microphones agree best
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 24
+    n_bands: 32
+    f_min: 200
+    f_max: 3800
+    vad: !ref <gate>
+  estimator: !ref <ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <channels>
+
+shape: !new:fgmm_plugin.backends.MixtureBackend  # covariances about the mean, which no fixed filter changes
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 30
+    n_bands: 48
+    normalise: mean
+    vad: !ref <gate>
+  estimator: !new:fgmm_plugin.GMM
+    n_components: 16
+    covariance_type: full
+    max_iter: 8
+    variance_floor: !ref <variance_floor>
+    random_state: !ref <seed>
+  adapt: mv
+  relevance: 100
+  share: [1.0, 0.5]
+
 masked: !new:fgmm_plugin.backends.SessionBackend  # only the spectral peaks
   frontend: !new:fgmm_plugin.frontend.Cepstra
     n_coefficients: 30
@@ -99,8 +127,8 @@ peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with
     preemphasis: 0.0
     mask: !new:fgmm_plugin.frontend.NoiseMask {floor_db: 17, range_db: 15}
     vad: !ref <gate>
-  estimator: !new:fgmm_plugin.GMM {n_components: 64, max_iter: 12, variance_floor: 0.01, random_state: !ref <seed>}
+  estimator: !new:fgmm_plugin.GMM {n_components: 64, max_iter: 8, variance_floor: 0.01, random_state: !ref <seed>}
   relevance: 8
   share: [0.3, 2.0]
 
-model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <masked>, !ref <noisy>, !ref <peaks>]
+model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <narrow>, !ref <shape>, !ref <masked>, !ref <noisy>, !ref <peaks>]
