@@ -126,18 +126,14 @@ def torchgmm_fit(components, kind, *size):
     from torchgmm.bayes import GaussianMixture
 
     logging.disable(logging.WARNING)
-    torch.manual_seed(0)
-    options = {
-        "covariance_type": kind,
-        "batch_size": min(BATCH, size[1] // 2),
-        "trainer_params": QUIET | {"accelerator": "cpu"},
-    }
-    # Its default start, k-means to convergence, takes several times as long for the same likelihood.
-    return _fits(
-        lambda x: GaussianMixture(components, init_strategy="kmeans++", **options).fit(x),
-        lambda model, x: -model.score(x),
-        *size,
-    )
+
+    def fit(x):
+        # Its k-means starts take longer than its EM, and end in NaN in batches; so it starts from random frames.
+        options = {"batch_size": min(BATCH, len(x)), "trainer_params": QUIET | {"accelerator": "cpu"}}
+        means = torch.from_numpy(x[:components])
+        return GaussianMixture(components, covariance_type=kind, init_means=means, **options).fit(x)
+
+    return _fits(fit, lambda model, x: -model.score(x), *size)
 
 
 def kaldi_fit(components, kind, models, count, features):

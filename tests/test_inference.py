@@ -111,7 +111,7 @@ def test_the_command_line(fgmm, model, tmp_path):
     assert "Enrolled ana" in fgmm("enroll", model, "ana", *ana).ok().out
     verdicts = [fgmm("verify", model, "ana", file, "--json").json()["accepted"] for file in (again, stranger)]
     assert verdicts == [True, False]
-    answers = fgmm("identify", model, again, stranger, "--json").json()
+    answers = fgmm("identify", model, again, stranger, "--json", "--false_accept_rate", 0.2).json()
     assert [(answer["file"], answer["speaker"]) for answer in answers] == [(str(again), "ana"), (str(stranger), None)]
     partly = fgmm("identify", model, tmp_path / "none.wav", again)
     partly.refused("none.wav")

@@ -50,6 +50,16 @@ class Crops(torch.utils.data.Dataset):
 class SpeakerBrain(sb.Brain):
     def on_stage_start(self, stage: sb.Stage, epoch: int) -> None:
         torch.manual_seed(self.hparams.encoder.seed + epoch)
+        # A checkpoint holds the counts of the epoch that it ended.
+        self.step, self.avg_train_loss = 0, 0.0
+
+    def _wrap_distributed(self) -> None:
+        """SpeechBrain's own also synchronises batch norms, which torch cannot do on the CPU."""
+        if self.device != "cpu" or not torch.distributed.is_initialized():
+            super()._wrap_distributed()
+            return
+        for name, module in self.modules.items():
+            self.modules[name] = torch.nn.parallel.DistributedDataParallel(module)
 
     def on_fit_batch_start(self, batch: Any, should_step: bool) -> None:
         encoder = self.hparams.encoder

@@ -122,7 +122,7 @@ class StoredSpeech:
         files = [_by_file(group) for group, _ in tasks]
         jobs = [(task, indices) for task, own in enumerate(files) for indices in own]
 
-        @torch.no_grad()
+        @torch.inference_mode()
         def process(job: tuple[int, list[int]]) -> list[list[np.ndarray]]:
             group, wanted = tasks[job[0]]
             segments = [group[index] for index in job[1]]

@@ -35,18 +35,19 @@ class Accumulator:
         self.distance_basis = Basis(basis.origin, distance.full)
         self.coefficients = (self.distance_basis.coefficients(distance) * membership.scale).to(self.dtype)
 
+    @torch.inference_mode()
     def __call__(self, frames: Frames, team: Team = ALONE) -> Statistics:
         basis, device = self.basis, self.basis.origin.device
-        sums = basis.origin.new_zeros(basis.size, len(self.coefficients))
+        sums = basis.origin.new_zeros(len(self.coefficients), basis.size)
         cost = basis.origin.new_zeros(())
         for chunk in chunks(frames, chunk_length(max(sums.shape), device), device, team):
             moments = self.distance_basis.expand(chunk, self.dtype)
             shares, factors, costs = self.membership.weigh(product(self.coefficients, moments))
             if basis.full != self.distance_basis.full:
                 moments = basis.expand(chunk, self.dtype)
-            sums += product(moments.mul_(factors), shares.T)
+            sums += product(shares, moments.mul_(factors).T)
             cost += costs.sum(dtype=torch.float64)
-        return Statistics(team.sum(sums).T, team.sum(cost), basis)
+        return Statistics(team.sum(sums), team.sum(cost), basis)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,53 @@
+"""What each piece of `best` adds: python -m benchmarks.ablation RECIPE DATA_FOLDER OUTPUT_FOLDER
+
+Views join one by one, weighted by their shares with no fitting. A star marks a detectable difference from the
+row above.
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+
+from fgmm_plugin.branch import Pairs
+from fgmm_plugin.evaluation import Scores, measure
+from fgmm_plugin.experiment import Experiment, build_system
+from fgmm_plugin.layers import references
+from fgmm_plugin.parallel import ALONE
+from fgmm_plugin.settings import Settings
+from fgmm_plugin.system import noisiness
+
+recipe, data, output = sys.argv[1:]
+common = {"data_folder": data, "backend": "best", "conditions": "clean,babble:10,white:10"}
+settings = Settings.compose(recipe, common)
+experiment = Experiment.prepare(settings, Path(output), ALONE)
+rows = {}
+
+for name, changes in {
+    "gmm": {"backend": "gmm"},
+    "mel, uncompensated": {"model": "!ref <mel>", "session_rank": 0},
+}.items():
+    trained = experiment.train(build_system(Settings.compose(recipe, common | changes)))
+    rows[name] = [experiment.test(trained, condition).scores for condition in experiment.conditions]
+
+trained = experiment.train(system := build_system(settings))
+pairs = Pairs(*(torch.from_numpy(x).long() for x in (experiment.corpus.trials.tests, experiment.corpus.trials.models)))
+for condition in experiment.conditions.values():
+    speech = experiment.store.of(experiment.corpus.test).under(condition)
+    system.prefetch(speech)
+    weights = torch.lerp(*system.shares, noisiness(system.cues(speech))[pairs.tests, None])
+    fused = (system.branch_scores(speech, trained.gallery, pairs) * weights).cumsum(1) / weights.cumsum(1)
+    for name, scores in zip(references(settings.nodes["model"]), fused.T, strict=True):
+        rows.setdefault(f"+ {name}", []).append(Scores(experiment.protocol, scores.nan_to_num(-100).numpy()))
+
+print("| EER (%) |", " | ".join(experiment.conditions), "|")
+above = None
+for name, runs in rows.items():
+    measured = [measure([scores]) for scores in runs]
+    verdicts = [now.difference(before, "eer").verdict for now, before in zip(measured, above or measured, strict=True)]
+    cells = [
+        f"{100 * now.estimate('eer').value:.2f}{'*' * (v in ('better', 'worse'))}"
+        for now, v in zip(measured, verdicts, strict=True)
+    ]
+    print(f"| {name} |", " | ".join(cells), "|")
+    above = measured
