@@ -42,7 +42,14 @@ def read_layer(path: Path) -> Layer:
 def dump(layer: Layer) -> str:
     """Each key after those it refers to, which is the order that HyperPyYAML needs."""
     pairs = [(ScalarNode(f"{STANDARD}str", key), layer[key]) for key in reachable(layer, layer)]
-    return yaml.serialize(MappingNode(f"{STANDARD}map", pairs), allow_unicode=True, width=1 << 20)
+    root = MappingNode(f"{STANDARD}map", pairs)
+    for node in walk(root):
+        # HyperPyYAML would rewrite [!new:X {a: 1}] without the braces, which moves the tag to the key.
+        if isinstance(node, yaml.CollectionNode) and any(
+            isinstance(part, MappingNode) for part in list(walk(node))[1:]
+        ):
+            node.flow_style = False
+    return yaml.serialize(root, allow_unicode=True, width=1 << 20)
 
 
 def walk(node: Node, seen: set[int] | None = None) -> Iterator[Node]:

@@ -30,6 +30,11 @@ def test_an_object_is_replaced_whole():
     assert compose(vad="!new:fgmm_plugin.frontend.RabinerSambur").build("features").vad == RabinerSambur()
 
 
+def test_objects_in_a_one_line_list():
+    conditions = compose(development="[!new:fgmm_plugin.data.conditions.Shortened {seconds: 2}]").build("development")
+    assert conditions[0].seconds == 2
+
+
 def test_fused_back_ends_share_a_key_or_keep_their_own():
     first, second = compose(backend="fgmm+fcm", m="1.02").build("model")
     assert (first.ubm.template.m, second.ubm.template.m) == (1.02, 1.02)

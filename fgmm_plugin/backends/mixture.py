@@ -18,8 +18,8 @@ from .ubm import UBM
 
 MIN_ADAPTATION_FRAMES = 20
 BATCH = 64
-# A speaker's own variances are floored at this many frames over the frames that a component has.
-FLOOR_FRAMES, MAX_FLOOR = 6.0, 0.35
+# With n frames a component, a speaker's own variances are floored at (FLOOR_FRAMES / n)^2.
+FLOOR_FRAMES, MAX_FLOOR = 8.0, 0.35
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class MixtureBackend(Backend):
         if self.adapt == "auto" and not training.is_background:
             estimator = self.ubm.estimator
             per_component = training.frames.shape[0] / len(set(training.speakers)) / estimator.n_components
-            floor = max(min(FLOOR_FRAMES / per_component, MAX_FLOOR), estimator.variance_floor or 0)
+            floor = max(min((FLOOR_FRAMES / per_component) ** 2, MAX_FLOOR), estimator.variance_floor or 0)
             self.own_floor = self.own_floor.new_tensor([floor])
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:

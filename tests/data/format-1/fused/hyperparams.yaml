@@ -1,0 +1,64 @@
+system: !new:fgmm_plugin.system.System
+  backends:
+  - !new:fgmm_plugin.backends.MixtureBackend
+    frontend: &id001 !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 6
+      n_bands: 40
+      deltas: 0
+      normalise: none
+      vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}
+      scale: mel
+    estimator: !new:fgmm_plugin.FGMM
+      n_components: 4
+      covariance_type: diag
+      init_params: kmeans
+      max_iter: 50
+      tol: 0.001
+      variance_floor: 0.01
+      random_state: 0
+      m:
+      tau: 0.5
+      distance: unit_free
+      membership: fuzzy
+      noise_quantile: 0.99
+      temperature: 1.2
+    adapt: auto
+    relevance: 16.0
+    scoring: exact
+    top: 5
+  - !new:fgmm_plugin.backends.EmbeddingBackend
+    frontend: *id001
+    comparer: cosine
+    lda_dim: 150
+    encoder: !new:fgmm_plugin.backends.IVector
+      estimator: !new:fgmm_plugin.GMM
+        n_components: 4
+        covariance_type: diag
+        init_params: kmeans
+        max_iter: 50
+        tol: 0.001
+        variance_floor: 0.01
+        random_state: 0
+      rank: 3
+      iterations: 8
+    augment:
+    - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 1}
+    - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 2, snr: [10, 30]}
+  - !new:fgmm_plugin.backends.SessionBackend
+    frontend: !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 6
+      n_bands: 20
+      mask: !new:fgmm_plugin.frontend.NoiseMask {}
+    estimator: !new:fgmm_plugin.GMM {n_components: 4}
+    rank: 2
+    enrol_under:
+    - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 1}
+  score_norm: t
+  cohort_size: 200
+  cohort_top: 50
+  fusion_shrink: 0.02
+  development: []
+  calibration: !new:fgmm_plugin.scoring.Calibration
+    false_accept_rate: 0.01
+    threshold_rule: false_accept_rate
+    by_length: true
