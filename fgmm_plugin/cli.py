@@ -1,6 +1,7 @@
 """The `fgmm` command. Each sub-command imports only what it needs, so that light ones start at once."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -25,6 +26,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show every name
     parser = _parser()
     arguments, overrides = _take_overrides(list(sys.argv[1:] if arguments is None else arguments), parser)
     options = parser.parse_args(arguments)

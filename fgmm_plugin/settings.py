@@ -120,7 +120,7 @@ class Settings:
         return key in reachable(self.nodes, ROOTS)
 
     def warn_of_unused(self, keys: Iterable[str]) -> None:
-        for key in (key for key in keys if key != "n_components" and not self.uses(key)):
+        for key in (key for key in keys if not self.uses(key)):
             logger.warning("--%s has no effect with the back-end %s", key, self["backend"])
 
     def output_folder(self, suffix: str) -> Path:

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from helpers import say
+from helpers import say, write
 from scipy.fft import dct
 
+from fgmm_plugin import InputError
+from fgmm_plugin.data import audio, speech
 from fgmm_plugin.data.conditions import parse_condition
-from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, RabinerSambur
+from fgmm_plugin.data.segments import Segment
+from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, NoiseMask, RabinerSambur
 from fgmm_plugin.settings import Settings
 
 RATE = 16000
@@ -94,3 +97,26 @@ def test_inspect_plots_each_detector(fgmm, voices, tmp_path, frontend):
     done = fgmm("inspect", voices / "test/voice00/0.wav", "--frontend", frontend, "-o", tmp_path / "vad.png").ok()
     assert "frames kept" in done.out
     assert (tmp_path / "vad.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_noise_mask_brings_noisy_speech_closer_to_clean():
+    clean = say(0, 6)
+    noisy = parse_condition("white:10", RATE, [])(clean, RATE)
+    gaps = []
+    for mask in (None, NoiseMask()):
+        first, second = (features(Cepstra(preemphasis=0, vad=EnergyGate(), mask=mask), x) for x in (clean, noisy))
+        gaps.append(np.linalg.norm(first.mean(0) - second.mean(0)) / np.linalg.norm(first.std(0)))
+    assert gaps[1] < gaps[0] / 3
+
+
+def test_worker_processes_give_the_same_frames_and_plain_errors(voices, tmp_path, monkeypatch):
+    monkeypatch.setattr(speech, "WORKERS_FROM_SECONDS", 0)
+    monkeypatch.setattr(speech, "PART_SECONDS", 7)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    segments = [Segment.whole("", "", path) for path in sorted(voices.glob("test/*/*.wav"))]
+    stored = speech.StoredSpeech(segments, RATE, tmp_path)
+    for segment, frames in zip(segments, stored.extract(Cepstra())[0], strict=True):
+        np.testing.assert_allclose(frames, features(Cepstra(), audio.read(segment.recording.path, RATE)), atol=1e-3)
+    broken = Segment.whole("", "", write(tmp_path / "nan.wav", np.full(999, np.nan), subtype="FLOAT"))
+    with pytest.raises(InputError, match=r"^\S*nan.wav: holds NaN"):
+        stored.of([*segments, broken]).extract(Cepstra(13))

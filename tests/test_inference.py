@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -118,3 +121,24 @@ def test_the_command_line(fgmm, model, tmp_path):
     assert "ana" in partly.out
     fgmm("remove", model, "ana").ok()
     fgmm("verify", model, "ana", again).refused("no speaker 'ana'")
+
+
+def test_an_hour_scores_in_bounded_memory(model, tmp_path):
+    path = write(tmp_path / "hour.wav", np.resize((say(0, 9) * 32767).astype("int16"), 3600 * 16000))
+    peak = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    script = f"import subprocess, sys; subprocess.run(sys.argv[1:], check=True); {peak}"
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        sys.executable,
+        "-m",
+        "fgmm_plugin",
+        "identify",
+        model,
+        path,
+        "--closed_set",
+    ]
+    answer, size = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert "voice00" in answer
+    assert int(size) * (1 if sys.platform == "darwin" else 1024) < 1.6e9

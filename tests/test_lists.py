@@ -71,12 +71,21 @@ def test_kaldi_folders_and_their_commands(folder):
         ("16000", "1.5", "line 3: stop"),
         (",José", ",", "line 3: no value"),
         ("#1.wav,0", "#2.wav,0", "line 2: .*no such audio"),
+        (",007", ',"007', "check the quotes"),
+        ("u1", '"u\n1"', "line break"),
         ("spk_id", "who", "no header"),
     ],
 )
 def test_errors_give_the_line(folder, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read(folder, CLEAN.replace(old, new))
+
+
+def test_speakers_who_differ_only_in_case_are_ambiguous(voices, tmp_path):
+    data = shutil.copytree(voices, tmp_path / "data")
+    (data / "enrol/voice01").rename(data / "enrol/Voice01")
+    with pytest.raises(InputError, match="only in case"):
+        prepare_custom(data)
 
 
 def test_a_list_over_the_limit_is_refused(folder):

@@ -33,6 +33,12 @@ def test_each_normalisation(trained, norm):
     assert found["eer"] < 0.25
 
 
+def test_best_beats_gmm_on_clean_and_on_noisy_voices(trained):
+    plain, best = (results(trained(name, conditions="clean,white:10")) for name in ("gmm", "best"))
+    assert best["eer"] <= plain["eer"]
+    assert best["other_conditions"][0]["eer"] < 0.6 * plain["other_conditions"][0]["eer"]
+
+
 def test_the_demo_says_that_it_is_synthetic_and_makes_errors(fgmm, tmp_path):
     assert "synthetic" in fgmm("demo", "--output_folder", tmp_path).ok().out
     assert 0 < results(tmp_path)["eer"] < 0.15

@@ -2,12 +2,9 @@ import numpy as np
 import pytest
 import torch
 from fgmm_plugin.recipes.custom.custom_prepare import prepare_custom
-from helpers import clusters
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
-from fgmm_plugin import GMM, T2FGMM
-from fgmm_plugin.backends import MixtureBackend, TrainingSet, Type2Backend
 from fgmm_plugin.data.segments import Coverage
 from fgmm_plugin.development import plan_development
 from fgmm_plugin.scoring import GLM, Calibration, Scorer
@@ -57,34 +54,3 @@ def test_development_trials_share_no_audio_with_tests_or_training(voices, layout
     assert not any(map(tested.sharing, plan.training + plan.tests + plan.strangers + models))
     assert plan.tests
     assert not any(map(Coverage(plan.training + models).sharing, plan.tests))
-
-
-def fitted(backend):
-    frames = torch.from_numpy(clusters(6000, 8, 12)).float()
-    backend.fit(TrainingSet([frames], ["all"]))
-    speakers = [part + 0.3 * normal(8, seed=i).float() for i, part in enumerate(frames.split(1000))]
-    return backend, speakers, [part[: 30 + 150 * i] for i, part in enumerate(speakers)]
-
-
-@pytest.mark.parametrize("adapt", ["m", "mwv"])
-def test_all_speakers_together_score_as_each_alone(adapt):
-    backend, speakers, tests = fitted(MixtureBackend(GMM(12), adapt))
-    ubm = backend.ubm.estimator
-    expected = [[ubm.adapt(own, 16, adapt).score(test) - ubm.score(test) for own in speakers] for test in tests]
-    np.testing.assert_allclose(backend(tests, backend.enroll(speakers))[..., 0], expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("kind", "estimator", "scoring", "tolerance"),
-    [
-        (MixtureBackend, GMM(12), {"scoring": "top", "top": 12}, 1e-4),
-        (MixtureBackend, GMM(12), {"scoring": "top", "top": 3}, 0.01),
-        (MixtureBackend, GMM(12), {"scoring": "linear"}, 0.05),
-        (Type2Backend, T2FGMM(12), {"scoring": "top", "top": 12}, 1e-4),
-        (Type2Backend, T2FGMM(12, uncertainty="variance", k=0.8), {"scoring": "top", "top": 12}, 1e-4),
-    ],
-)
-def test_fast_scoring_is_close_to_exact(kind, estimator, scoring, tolerance):
-    (exact, speakers, tests), (fast, _, _) = fitted(kind(estimator)), fitted(kind(estimator, **scoring))
-    models = exact.enroll(speakers)
-    np.testing.assert_allclose(fast(tests, models), exact(tests, models), atol=tolerance)

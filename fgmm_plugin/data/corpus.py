@@ -47,6 +47,12 @@ class Corpus:
         """Without `trials`, every test meets every enrolled speaker."""
         if not enrol or not test:
             raise InputError(f"there is no audio to {'test' if enrol else 'enrol'}")
+        spellings: dict[str, str] = {}
+        for segment in [*enrol, *test, *background]:
+            if (twin := spellings.setdefault(segment.speaker.casefold(), segment.speaker)) != segment.speaker:
+                raise InputError(
+                    f"the speaker {segment.speaker!r} of {segment.place} differs from {twin!r} only in case"
+                )
         models, test, pairs = _listed(enrol, test, trials) if trials else _all_pairs(enrol, test)
         corpus = cls(list(background), models, list(test), pairs, description)
         if pairs.is_target.all() or not pairs.is_target.any():
@@ -111,10 +117,6 @@ def _all_pairs(
             f"{len(speakers):,} speakers x {len(test):,} tests is over the limit of {MAX_TRIALS:,} trials; "
             "give a trial list"
         )
-    folded = {name.casefold(): name for name in speakers}
-    for segment in test:
-        if segment.speaker not in speakers and (twin := folded.get(segment.speaker.casefold())):
-            raise InputError(f"the speaker {segment.speaker!r} of {segment.place} differs from {twin!r} only in case")
     index = {name: i for i, name in enumerate(speakers)}
     tests, models = np.divmod(np.arange(len(test) * len(speakers), dtype=np.int32), len(speakers))
     truth = np.array([index.get(segment.speaker, -1) for segment in test])

@@ -47,6 +47,8 @@ def read_manifest(path: Path, data_folder: Path) -> list[Segment]:
         for name in ("id", "wav", "speaker"):
             if not getattr(row, name):
                 raise InputError(f"{row.origin}: no value for {COLUMNS[name][0]}")
+            if re.search(r"[\0\n]", getattr(row, name)):
+                raise InputError(f"{row.origin}: a line break or NUL within {COLUMNS[name][0]}; is a quote left open?")
         if row.id in rows:
             raise InputError(f"{row.origin}: duplicate ID {row.id!r}, first seen at {rows[row.id].origin}")
         rows[row.id] = row
@@ -140,7 +142,9 @@ def _field(title: str) -> str | None:
 def _csv_rows(path: Path) -> Iterator[_Row]:
     lines = read_list(path).split("\n")
     first, delimiter = _find_header(path, lines)
-    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True, strict=False)
+    reader = csv.reader(
+        (f"{line}\n" for line in lines[first:]), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     try:
         titles = next(reader)
         fields = [_field(title) for title in titles]
@@ -157,7 +161,7 @@ def _csv_rows(path: Path) -> Iterator[_Row]:
                 raise InputError(f"{origin}: {len(cells)} values under {len(titles)} column titles")
             yield _row(origin, {field: cell for field, cell in zip(fields, cells, strict=False) if field})
     except csv.Error as error:
-        raise InputError(f"{path} line {first + reader.line_num}: {error}") from None
+        raise InputError(f"{path} line {first + reader.line_num}: {error}; check the quotes up to here") from None
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:

@@ -1,7 +1,7 @@
 # The most accurate system here that needs no pretrained weights: session-compensated mixtures on several views
 # of the spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
 
-max_components: 256
+n_components: 256  # at most
 frames_per_component: 300  # less training speech gives a smaller UBM
 session_rank: 30  # 0 switches session compensation off
 fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
@@ -9,7 +9,7 @@ fusion_shrink: 0.3  # development tests come from the enrolment recordings, so t
 gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 42}
 wide_gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 52}
 ubm: !new:fgmm_plugin.GMM
-  n_components: !ref <max_components>
+  n_components: !ref <n_components>
   max_iter: 8
   variance_floor: !ref <variance_floor>
   random_state: !ref <seed>

@@ -10,7 +10,7 @@ adapt: none
 init_params: random
 max_iter: 100
 distance: paper
-m: 1.05  # the paper gives none; later work on the model uses this
+m: null  # the paper gives none, so it is chosen from the data; 1.05, from later work, can collapse the components
 score_norm: posterior
 calibrate_by_length: false
 
