@@ -123,6 +123,8 @@ def to_node(value: Any) -> Node:
         return ScalarNode(f"{STANDARD}str", str(value), style='"')
     if isinstance(value, list | tuple):
         return SequenceNode(f"{STANDARD}seq", list(map(to_node, value)), flow_style=True)
+    if isinstance(value, dict):
+        return MappingNode(f"{STANDARD}map", [(to_node(key), to_node(item)) for key, item in value.items()])
     return SafeRepresenter().represent_data(value)
 
 

@@ -36,29 +36,13 @@ from .layers import (
 logger = logging.getLogger(__name__)
 HPARAMS, RECIPES = (Path(str(files(f"fgmm_plugin.{name}"))) for name in ("hparams", "recipes"))
 # Keys that the pipeline itself reads. Any other has an effect only if one of these refers to it.
-ROOTS = [
-    "system",
-    "prepare",
-    "corpus",
-    "data_folder",
-    "output_folder",
-    "cache_folder",
-    "backend",
-    "frontend",
-    "seed",
-    "sample_rate",
-    "conditions",
-    "device",
-    "distributed_backend",
-    "backends",
-    "components",
-    "seeds",
-    "baseline",
-    "score_files",
-    "published",
-]
+ROOTS = (
+    *("system", "prepare", "corpus", "backend", "frontend", "seed", "sample_rate", "conditions"),
+    *("data_folder", "output_folder", "cache_folder", "device", "distributed_backend"),
+    *("backends", "components", "seeds", "baseline", "score_files", "published"),
+)
 # In a saved file: which keys the back-end and the front end brought, and must take with them when swapped.
-LEDGER = {"backend": "keys_from_backend", "frontend": "keys_from_frontend"}
+LEDGERS = {"frontend": "keys_from_frontend", "backend": "keys_from_backend"}
 
 
 @dataclass(frozen=True)
@@ -77,37 +61,31 @@ class Settings:
         overrides = dict(overrides or {})
         path = find_recipe(str(recipe))
         defaults, own = read_layer(HPARAMS / "defaults.yaml"), _recipe_layer(path)
-        known = {*defaults, *LEDGER.values(), *_built_in_keys()}
+        known = {*defaults, *LEDGERS.values(), *_built_in_keys()}
         if corpus := overrides.pop("corpus", plain(defaults | own, "corpus")):
-            other = defaults | _recipe_layer(find_recipe(corpus))
-            own.pop("corpus", None)
-            for key in set(reachable(defaults | own, ["prepare"])) - known:
-                del own[key]
-            own = {key: other[key] for key in reachable(other, ["prepare"])} | own | {"prepare": other["prepare"]}
+            own = _with_corpus(own, defaults, str(corpus))
         layers: Layer = {}
-        for kind, ledger in reversed(LEDGER.items()):
-            present = str(plain(defaults | own, kind))
-            if ledger in own and overrides.get(kind, present) == present:
-                continue
-            for key in plain(own, ledger) if ledger in own else []:
-                own.pop(key, None)
-            folder = Path() if kind in overrides else path.parent
-            layer = _members(kind, str(overrides.get(kind, present)), folder, defaults, {*own, *overrides})
-            own[ledger] = to_node([key for key in layer if key not in own and key not in overrides])
-            layers |= layer
+        for kind, ledger in LEDGERS.items():
+            name = str(overrides.get(kind, plain(defaults | own, kind)))
+            brought = plain(own, ledger) if ledger in own else {}
+            if name in brought:
+                for part in filter(_is_yaml, name.split("+")):
+                    _users_file(Path(part).expanduser())
+            else:
+                own = {key: node for key, node in own.items() if not any(key in keys for keys in brought.values())}
+                layer = _members(kind, name, Path() if kind in overrides else path.parent, defaults, {*own, *overrides})
+                layers, brought = layers | layer, {name: [key for key in layer if key not in own]}
+            # A key that is set by hand belongs to no layer.
+            own[ledger] = to_node({name: [key for key in brought[name] if key not in overrides]})
         nodes = defaults | layers | own
         known |= {*layers, *(key for node in nodes.values() for key in references(node))}
         for key in [key for key in [*own, *overrides] if key not in known and not (lenient and key in overrides)]:
             where = f"--{key}" if key in overrides else f"{path}: {key}"
             raise InputError(f"{where}: no such setting{suggestion(key.lower(), known)}")
         for key, value in overrides.items():
-            like = nodes.get(key) or _built_in_keys().get(key)
-            if key not in known:
-                continue
-            nodes[key] = parse_override(key, value, like) if isinstance(value, str) else to_node(value)
-        # A key that is now set by hand no longer belongs to a layer.
-        for ledger in LEDGER.values():
-            nodes[ledger] = to_node([key for key in plain(nodes, ledger) if key not in overrides])
+            if key in known:
+                like = nodes.get(key) or _built_in_keys().get(key)
+                nodes[key] = parse_override(key, value, like) if isinstance(value, str) else to_node(value)
         if not plain(nodes, "data_folder"):
             raise InputError("--data_folder is required")
         nodes["data_folder"] = to_node(str(Path(str(plain(nodes, "data_folder"))).expanduser().absolute()))
@@ -169,13 +147,17 @@ def build(stream: io.StringIO, key: str, source: Path) -> Any:
 
 def find_recipe(name: str, folder: Path = Path()) -> Path:
     """A YAML file, a recipe's name, or one such as timit/closed_set."""
-    if name.lower().endswith((".yaml", ".yml")):
+    if _is_yaml(name):
         return _users_file(folder / Path(name).expanduser())
     known = {f"{p.parents[1].name.lower()}/{p.stem}": p for p in sorted(RECIPES.glob("*/hparams/*.yaml"))}
     known = {re.sub("/(paper|default)$", "", key): path for key, path in known.items()}
     if (found := known.get(name.lower().removesuffix("/paper"))) is None:
         raise InputError(f"no recipe {name!r}; give a YAML file or one of {', '.join(known)}")
     return found
+
+
+def _is_yaml(name: str) -> bool:
+    return name.lower().endswith((".yaml", ".yml"))
 
 
 def _users_file(path: Path) -> Path:
@@ -195,6 +177,14 @@ def _recipe_layer(path: Path, children: tuple[Path, ...] = ()) -> Layer:
     del layer["extends"]
     inherited = _recipe_layer(parent, (*children, path.resolve()))
     return inherited | layer
+
+
+def _with_corpus(own: Layer, defaults: Layer, recipe: str) -> Layer:
+    """`own`, with another recipe's data preparation and the keys that it takes."""
+    other = defaults | _recipe_layer(find_recipe(recipe))
+    dropped = {"corpus", "prepare"} | set(reachable(defaults | own, ["prepare"])) - defaults.keys()
+    kept = {key: node for key, node in own.items() if key not in dropped}
+    return {key: other[key] for key in reachable(other, ["prepare"])} | kept
 
 
 def _members(kind: str, names: str, folder: Path, defaults: Layer, set_by_user: set[str]) -> Layer:
@@ -225,7 +215,7 @@ def _members(kind: str, names: str, folder: Path, defaults: Layer, set_by_user: 
 
 
 def _find(kind: str, name: str, folder: Path) -> Path:
-    if name.lower().endswith((".yaml", ".yml")):
+    if _is_yaml(name):
         return _users_file(folder / Path(name).expanduser())
     known = {path.stem: path for path in sorted((HPARAMS / f"{kind}s").glob("*.yaml"))}
     if name.lower() not in known:

@@ -9,6 +9,7 @@ speakers/            a safetensors file for each speaker, named by a hash, with 
 import hashlib
 import io
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from typing import Any
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
+from yaml import Node
 
 from .branch import Models
 from .errors import InputError, one_line
@@ -30,7 +32,7 @@ from .training import Trained
 
 FORMAT_VERSION = 1
 CHECKED = ("hyperparams.yaml", "system.safetensors")
-# All that a model's YAML may name unless it is trusted. None of these touches files or runs other code when built.
+# All that a model's YAML may name unless it is trusted. None of these writes files or runs other code when built.
 _CLASSES = {
     "fgmm_plugin": "GMM FGMM T2FGMM FCM GustafsonKessel system.System scoring.Calibration",
     "fgmm_plugin.backends": "MixtureBackend Type2Backend SessionBackend EmbeddingBackend IVector TrainedNetwork "
@@ -91,10 +93,10 @@ class ModelFolder:
     def load_system(self, trust: bool = False) -> System:
         source = self.path / "hyperparams.yaml"
         layer = read_layer(source)
-        for tag in [] if trust else sorted({part.tag for node in layer.values() for part in walk(node)} - SAFE_TAGS):
+        if not trust and (unsafe := [part for node in layer.values() for part in walk(node) if not _is_safe(part)]):
             raise InputError(
-                f"{source}: names {tag}, which is not part of fgmm_plugin and could run any code. "
-                "If you trust the model, pass --trust or trust=True"
+                f"{source} line {unsafe[0].start_mark.line + 1}: names something outside fgmm_plugin, which "
+                "could run any code. If you trust the model, pass --trust or trust=True"
             )
         for name in CHECKED:
             with _reading(self.path / name):
@@ -128,6 +130,12 @@ class ModelFolder:
 
     def lock(self) -> FileLock:
         return FileLock(self.path / ".lock")
+
+
+def _is_safe(node: Node) -> bool:
+    # HyperPyYAML reads text in round brackets as a tuple, and parses it again with no limit on its tags.
+    is_tuple = isinstance(node.value, str) and node.value.lstrip().startswith("(")
+    return node.tag in SAFE_TAGS and not (is_tuple and re.search(r"[^\d\s().,-]", node.value))
 
 
 def _speaker_file(folder: Path, name: str) -> Path:

@@ -26,6 +26,12 @@ def test_overrides_take_the_keys_type_and_beat_the_recipe():
     assert settings["calibrate_by_length"] is False
 
 
+def test_editing_the_back_end_in_a_saved_file_swaps_it(tmp_path):
+    (tmp_path / "saved.yaml").write_text(compose(backend="gk").text().replace('backend: "gk"', "backend: fgmm"))
+    estimator = Settings.compose(tmp_path / "saved.yaml").build("estimator")
+    assert (type(estimator), estimator.covariance_type) == (FGMM, "diag")
+
+
 def test_an_object_is_replaced_whole():
     assert compose(vad="!new:fgmm_plugin.frontend.RabinerSambur").build("features").vad == RabinerSambur()
 

@@ -38,11 +38,17 @@ def test_any_name_works_and_stays_inside_the_folder(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tag", ["!apply:os.mkdir", "!new:os.mkdir", "!!python/object/apply:os.mkdir", "!name:os.mkdir"]
+    "value",
+    [
+        "!apply:os.mkdir [{}]",
+        "!new:os.mkdir [{}]",
+        "!!python/object/apply:os.mkdir [{}]",
+        "(!!python/object/apply:os.mkdir [{}])",
+    ],
 )
-def test_a_models_yaml_cannot_run_code(model, tmp_path, tag):
+def test_a_models_yaml_cannot_run_code(model, tmp_path, value):
     with (model / "hyperparams.yaml").open("a") as file:
-        file.write(f'extra: {tag} ["{tmp_path}/ran"]\n')
+        file.write(f"extra: {value.format(tmp_path / 'ran')}\n")
     with pytest.raises(InputError, match="could run any code"):
         SpeakerRecognizer.from_hparams(model)
     assert not (tmp_path / "ran").exists()

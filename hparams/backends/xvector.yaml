@@ -4,8 +4,8 @@ n_mels: 40
 channels: [128, 128, 128, 128, 384]
 embedding_size: 128
 subtract_mean: false  # from each utterance's features; true suits long tests over varied channels
-epochs: 16
-steps: 200  # batches an epoch
+epochs: 12
+steps: 150  # batches an epoch
 batch_size: 32
 crop_frames: 100
 learning_rate: 0.003
