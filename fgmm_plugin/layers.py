@@ -137,7 +137,7 @@ def parse_override(key: str, text: str, like: Node | None) -> Node:
         if text.lower() not in TRUTHS:
             raise InputError(f"--{key} must be true or false; got {text!r}")
         return to_node(TRUTHS[text.lower()])
-    if kind == "seq" and not text.startswith("["):
+    if kind == "seq" and not text.startswith(("[", "!")):
         return to_node([part.strip() for part in text.split(",") if part.strip()])
     for number in (int, float):
         with suppress(ValueError):
