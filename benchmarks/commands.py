@@ -66,9 +66,11 @@ def recipes(options):
     with tempfile.TemporaryDirectory() as name:
         if options.librispeech:
             contestants = {"ours": our_recipe, "SpeechBrain + scikit-learn": sklearn_recipe}
-            race(
+            ours = race(
                 "Whole process, LibriSpeech", contestants, (options.librispeech, name), lambda _, eer: f"EER {eer:.2%}"
             )
+            best = ("--data_folder", options.librispeech, "--output_folder", Path(name, "best"), "--backend", "best")
+            line("", "ours, best", isolated(fgmm, "run", "librispeech", *best), ours)
         if options.an4:
             data = ("an4", "--data_folder", options.an4, "--output_folder")
             sweep = isolated(fgmm, "compare", *data, Path(name, "sweep"), "--backends", ",".join(BACKENDS))

@@ -198,6 +198,10 @@ def em(_):
             )
 
 
+def _held_out(_, found):
+    return f"held-out {found:.3f}" if np.isfinite(found) else "failed with NaN, so its time says nothing"
+
+
 def fit(_):
     sizes = [
         (512, "diag", 1, 200_000, 40),
@@ -209,4 +213,4 @@ def fit(_):
         contestants = {"ours": our_fit, "scikit-learn": sklearn_fit, "torchgmm": torchgmm_fit}
         contestants |= {"Kaldi": kaldi_fit} if kaldi.AVAILABLE and kind == "diag" else {}
         work = f"Fit, {f'{models} of ' * (models > 1)}{count:,} x {features}, {components} {kind}"
-        race(work, contestants, (components, kind, models, count, features), lambda _, found: f"held-out {found:.3f}")
+        race(work, contestants, (components, kind, models, count, features), _held_out)

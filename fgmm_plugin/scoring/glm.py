@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad, softplus
 
 from ..errors import InputError
+from ..parallel import one_thread
 from ..stateful import Stateful
 
 # How firmly the two ends are tied together, in units of the loss.
@@ -72,9 +73,10 @@ class GLM(Stateful):
 
         bounds = ([(1e-3 / n_features, None)] * n_features + [(None, None)]) * 2
         options = {"ftol": 1e-13, "gtol": 1e-8}
-        found = torch.from_numpy(
-            minimize(loss, pad(directions, (0, 1)).flatten().numpy(), jac=True, bounds=bounds, options=options).x
-        )
+        # Torch's threads and those of SciPy's BLAS would wait on each other at every step.
+        with one_thread():
+            start = pad(directions, (0, 1)).flatten().numpy()
+            found = torch.from_numpy(minimize(loss, start, jac=True, bounds=bounds, options=options).x)
         ends = found.view(2, -1)
         weights = ends[:, :-1] / spread
         self.weights, self.bias = (
