@@ -21,10 +21,10 @@ class Result:
     megabytes: float
 
 
-def fastest(work):
+def fastest(work, at_least=1):
     """The least time over repeats, and the last answer."""
     times = []
-    while sum(times) < MIN_SECONDS and len(times) < MAX_REPEATS:
+    while len(times) < at_least or (sum(times) < MIN_SECONDS and len(times) < MAX_REPEATS):
         started = time.perf_counter()
         answer = work()
         times.append(time.perf_counter() - started)

@@ -26,7 +26,8 @@ def _start(count, features, components):
 
 def _per_step(run):
     """What further iterations add, which leaves out each library's set-up."""
-    (short, means), (long, _) = fastest(lambda: run(1)), fastest(lambda: run(1 + STEPS))
+    # A difference doubles the noise, and a first run also pays for touching new memory; hence three of each.
+    (short, means), (long, _) = fastest(lambda: run(1), 3), fastest(lambda: run(1 + STEPS), 3)
     return (long - short) / STEPS, means
 
 
