@@ -77,7 +77,7 @@ def test_a_plain_speechbrain_script_trains_then_recovers(voices, tmp_path):
 def test_the_guides_commands_reach_a_verified_speaker(fgmm, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for voice, name in enumerate(["ben", "chen", "dara", "eli", "femi"]):
-        for take in range(4):
+        for take in range(6):
             write(tmp_path / f"recordings/{name}/{take}.wav", say(voice, 5, take=take))
     for take, name in enumerate(["ana1.wav", "ana2.mp3", "call.flac"]):
         write(tmp_path / name, say(60, 10, take=take))

@@ -47,7 +47,6 @@ class Accumulator:
                 moments = basis.expand(chunk, self.dtype)
             sums += product(shares, moments.mul_(factors).T)
             cost += costs.sum(dtype=torch.float64)
-            del shares  # so that the next chunk reuses this memory while it is in the cache
         return Statistics(team.sum(sums), team.sum(cost), basis)
 
 
