@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,14 @@ def _write(folder: Path, settings: Settings, experiment: Experiment, trained: Tr
     experiment.corpus.save(folder / "prepared")
     ModelFolder.create(folder / "model", settings.standalone("system"), trained)
     for number, outcome in enumerate(outcomes):
-        suffix = f"-{number}-" + re.sub(r"\W+", "_", outcome.facts["condition"])[:40] if number else ""
-        outcome.scores.write(folder / f"scores{suffix}.txt")
+        outcome.scores.write(folder / _scores_name(number, outcome.facts["condition"]))
     lines = {f"{settings['backend']}, {outcome.facts['condition']}": [outcome.scores] for outcome in outcomes}
     figures.save(curves.det({experiment.corpus.description: lines}), folder / "det.png")
+
+
+def _scores_name(number: int, condition: str) -> str:
+    suffix = f"-{number}-" + re.sub(r"\W+", "_", condition)[:40] if number else ""
+    return f"scores{suffix}.txt"
 
 
 @contextmanager
@@ -78,8 +82,10 @@ def _staged(output: Path) -> Iterator[Path]:
             aside = next(path for n in count(1) if not (path := output / f"model.{n}").exists())
             logger.warning("%s was changed after it was trained, so it is kept as %s", model, aside)
             model.rename(aside)
-        for old in output.glob("scores-[0-9]*-*.txt"):
-            old.unlink()
+        # Only the score files that the last run wrote: users keep their own here too.
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            for number, run in enumerate(json.loads((output / "results.json").read_text())["other_conditions"], 1):
+                (output / _scores_name(number, run["condition"])).unlink(missing_ok=True)
         for new in sorted(stage.iterdir()):
             if new.name == "prepared":
                 shutil.copytree(new, output / new.name, dirs_exist_ok=True)

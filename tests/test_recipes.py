@@ -118,6 +118,14 @@ def test_a_rerun_keeps_speakers_who_were_enrolled_since(fgmm, trained, tmp_path)
     assert "ana" in SpeakerRecognizer.from_hparams(output / "model.1").speakers
 
 
+def test_a_rerun_clears_its_own_score_files_and_no_others(fgmm, trained, tmp_path):
+    output = shutil.copytree(trained(conditions="clean,white:10"), tmp_path / "out")
+    assert (output / "scores-1-white_10.txt").exists()
+    (output / "scores-2026-01.txt").write_text("mine")
+    fgmm("run", output / "hyperparams.yaml", "--output_folder", output, "--conditions", "clean").ok()
+    assert {path.name for path in output.glob("scores*")} == {"scores.txt", "scores-2026-01.txt"}
+
+
 def test_speaker_folders_with_awkward_names(fgmm, voices, tmp_path):
     for source, name in zip(sorted(voices.glob("enrol/*")), ["José M", "007", "=a.b", "50%"], strict=False):
         shutil.copytree(source, tmp_path / "2024 #1/x=y" / name)
