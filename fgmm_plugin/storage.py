@@ -138,8 +138,12 @@ def _is_safe(node: Node) -> bool:
     return node.tag in SAFE_TAGS and not (is_tuple and re.search(r"[^\d\s().,-]", node.value))
 
 
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def _speaker_file(folder: Path, name: str) -> Path:
-    return folder / "speakers" / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.safetensors"
+    return folder / "speakers" / f"{_hash(name)}.safetensors"
 
 
 def _write_speaker(folder: Path, speaker: Speaker) -> None:
@@ -151,12 +155,12 @@ def _write_speaker(folder: Path, speaker: Speaker) -> None:
 
 def _checksum(path: Path) -> str:
     """Text is summed as it reads, since git and editors change line endings."""
-    return hashlib.sha256(read_text(path).encode()).hexdigest()[:32] if path.suffix == ".yaml" else file_digest(path)
+    return _hash(read_text(path)) if path.suffix == ".yaml" else file_digest(path)
 
 
 def _listing(folder: Path) -> str:
     sizes = sorted(f"{path.name} {path.stat().st_size}" for path in (folder / "speakers").glob("*.safetensors"))
-    return hashlib.sha256("\n".join(sizes).encode()).hexdigest()[:32]
+    return _hash("\n".join(sizes))
 
 
 @contextmanager

@@ -59,7 +59,8 @@ def test_each_detector_finds_its_part_of_a_word(vad, keeps_hiss):
     vowel = np.sin(2 * np.pi * 200 * time) * ((time >= 0.8) & (time < 1.3))
     level = 0.008 if isinstance(vad, RabinerSambur) else 0.05
     frontend, word = Cepstra(vad=vad), 0.006 * np.sin(2 * np.pi * 100 * time) + level * hiss + vowel
-    keep = frontend.decision(torch.from_numpy(word).float(), frontend.grid(RATE)).keep
+    grid = frontend.grid(RATE)
+    keep = vad.decide(vad.measure(next(grid.frames(torch.from_numpy(word).float())), grid), grid).keep
     parts = [keep[:62], keep[66:77], keep[81:127], keep[132:]]
     assert [part.double().mean() for part in parts] == [0, keeps_hiss, 1, 0]
 

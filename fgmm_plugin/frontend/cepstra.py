@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import InputError, check_choice, check_range
 from .grid import Grid, at_rate, power_spectrum
 from .masking import NoiseMask
-from .vad import VAD, Decision
+from .vad import VAD
 
 # Band energies are floored this far under the utterance's strongest, so that gain never shows.
 FLOOR = 1e-9
@@ -84,11 +84,6 @@ class Cepstra:
 
     def grid(self, rate: int) -> Grid:
         return Grid.of(rate, self.frame_ms, self.hop_ms)
-
-    def decision(self, waveform: Tensor, grid: Grid) -> Decision:
-        """What the VAD makes of a waveform that is already at the grid's rate."""
-        assert self.vad
-        return self.vad.decide(torch.cat([self.vad.measure(frames, grid) for frames in grid.frames(waveform)]), grid)
 
     def _normalised(self, features: Tensor) -> Tensor:
         if self.normalise != "none":
