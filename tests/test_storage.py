@@ -15,7 +15,7 @@ from fgmm_plugin import InputError, SpeakerRecognizer
 FORMAT_1 = ROOT / "tests/data/format-1"
 
 
-@pytest.mark.parametrize("name", ["t2_uv", "fused"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.json")))
 def test_format_1_opens_whole(name, tmp_path):
     """These folders were made from synthetic voices by the release that defined the format. Never remake them."""
     expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
