@@ -9,18 +9,18 @@ from pathlib import Path
 
 import torch
 
-from fgmm_plugin.branch import Pairs
+from fgmm_plugin.config.layers import references
+from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.evaluation import Scores, measure
-from fgmm_plugin.experiment import Experiment, build_system
-from fgmm_plugin.layers import references
-from fgmm_plugin.parallel import ALONE
-from fgmm_plugin.settings import Settings
-from fgmm_plugin.system import noisiness
+from fgmm_plugin.experiment.experiment import Experiment, build_system
+from fgmm_plugin.runtime.parallel import SINGLE_PROCESS
+from fgmm_plugin.system.branch import Pairs
+from fgmm_plugin.system.system import noisiness
 
 recipe, data, output = sys.argv[1:]
 common = {"data_folder": data, "backend": "best", "conditions": "clean,babble:10,white:10"}
 settings = Settings.compose(recipe, common)
-experiment = Experiment.prepare(settings, Path(output), ALONE)
+experiment = Experiment.prepare(settings, Path(output), SINGLE_PROCESS)
 rows = {}
 
 for name, changes in {

@@ -11,8 +11,8 @@ from .harness import fastest, race, same
 
 def ours(paths):
     from fgmm_plugin.data.segments import Segment
-    from fgmm_plugin.data.speech import StoredSpeech
     from fgmm_plugin.frontend import Cepstra, EnergyGate
+    from fgmm_plugin.frontend.speech import StoredSpeech
 
     def extract():
         with tempfile.TemporaryDirectory() as cache:

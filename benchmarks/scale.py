@@ -13,7 +13,7 @@ ITERATIONS = 2
 def write(folder):
     import torch
 
-    from fgmm_plugin.data.store import Part
+    from fgmm_plugin.frontend.store import Part
 
     for hour in range(100):
         Part(folder, str(hour)).write([torch.from_numpy(frames(FRAMES_AN_HOUR, 20, hour))])
@@ -22,7 +22,7 @@ def write(folder):
 
 def train(folder, hours):
     from fgmm_plugin import GMM
-    from fgmm_plugin.data.store import Part, Utterances
+    from fgmm_plugin.frontend.store import Part, Utterances
 
     marks, stored = [time.perf_counter()], Utterances([Part(folder, str(hour)) for hour in range(hours)])
     GMM(1024, max_iter=ITERATIONS, tol=0).fit(stored.frames, on_iteration=lambda _: marks.append(time.perf_counter()))

@@ -85,10 +85,10 @@ def many_models(scoring, trials_each=None):
 
     from fgmm_plugin import GMM
     from fgmm_plugin.backends import MixtureBackend, TrainingSet
-    from fgmm_plugin.branch import Branch, Pairs
     from fgmm_plugin.frontend import Cepstra
     from fgmm_plugin.metrics import eer
     from fgmm_plugin.scoring import Scorer
+    from fgmm_plugin.system.branch import Branch, Pairs
 
     def speak(speaker, count, seed):
         voice = np.random.default_rng(speaker).normal(0, 0.15, 20)

@@ -7,7 +7,7 @@ from helpers import clusters
 from fgmm_plugin import GMM, T2FGMM
 from fgmm_plugin.backends import MixtureBackend, SessionBackend, TrainingSet, Type2Backend, ubm
 from fgmm_plugin.backends.subspace import Offsets
-from fgmm_plugin.data import store
+from fgmm_plugin.frontend import store
 from fgmm_plugin.mixture import training
 
 

@@ -7,7 +7,7 @@ import pytest
 from helpers import results, say, write
 
 from fgmm_plugin import GMM
-from fgmm_plugin.experiment import Experiment
+from fgmm_plugin.experiment.experiment import Experiment
 from fgmm_plugin.report.text import to_csv
 
 

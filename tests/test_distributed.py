@@ -15,8 +15,9 @@ TORCHRUN = [
 # Small parts and chunks, so that both ranks have work in every step.
 SCRIPT = """
 import os
-from fgmm_plugin import branch, cli
-from fgmm_plugin.data import speech
+from fgmm_plugin import cli
+from fgmm_plugin.system import branch
+from fgmm_plugin.frontend import speech
 from fgmm_plugin.mixture import moments, training
 
 speech.PART_SECONDS, branch.TEST_BATCH, branch.ENROL_BATCH, moments.CHUNK_CELLS["cpu"] = 20, 8, 4, 1 << 17

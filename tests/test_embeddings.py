@@ -12,8 +12,8 @@ from speechbrain.utils.checkpoints import torch_save
 from fgmm_plugin import FGMM, InputError, SpeakerRecognizer
 from fgmm_plugin.backends import PLDA, EmbeddingBackend, IVector, brain, check_backend
 from fgmm_plugin.backends.subspace import Offsets, gram, posterior, train_loadings
+from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.frontend import Cepstra, Waveform
-from fgmm_plugin.settings import Settings
 
 
 def backend(name, **overrides):

@@ -5,11 +5,11 @@ from helpers import say, write
 from scipy.fft import dct
 
 from fgmm_plugin import InputError
-from fgmm_plugin.data import audio, speech
+from fgmm_plugin.config.settings import Settings
+from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import parse_condition
 from fgmm_plugin.data.segments import Segment
-from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, NoiseMask, RabinerSambur
-from fgmm_plugin.settings import Settings
+from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, NoiseMask, RabinerSambur, speech
 
 RATE = 16000
 VADS = [EnergyGate(), EnergyZcrVAD(), RabinerSambur()]

@@ -7,8 +7,8 @@ from helpers import results, scores
 from sounds import non_speech
 
 from fgmm_plugin import InputError, SpeakerRecognizer
+from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.data import audio
-from fgmm_plugin.settings import Settings
 
 # Identification error and EER of scikit-learn's GMM on SpeechBrain's MFCC. Seeds move them by up to two points.
 BASELINES = {"fsdd": (0.0281, 0.0156), "an4": (0.0667, 0.0369), "librispeech": (0.1845, 0.1207)}

@@ -6,8 +6,8 @@ from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
 from fgmm_plugin.data.segments import Coverage
-from fgmm_plugin.development import plan_development
 from fgmm_plugin.scoring import GLM, Calibration, Scorer
+from fgmm_plugin.system.development import plan_development
 
 
 def normal(*shape, seed=0):

@@ -2,10 +2,10 @@ import pytest
 import yaml
 
 from fgmm_plugin import FGMM, InputError
+from fgmm_plugin.config.layers import walk
+from fgmm_plugin.config.settings import HPARAMS, Settings
 from fgmm_plugin.frontend import RabinerSambur
-from fgmm_plugin.layers import walk
-from fgmm_plugin.settings import HPARAMS, Settings
-from fgmm_plugin.storage import SAFE_TAGS
+from fgmm_plugin.inference.model_folder import SAFE_TAGS
 
 
 def compose(recipe="custom", **overrides):

@@ -80,14 +80,14 @@ class SpeakerBrain(sb.Brain):
 
 
 def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
-    team, counter = training.team, EpochCounter(encoder.epochs)
+    processes, counter = training.processes, EpochCounter(encoder.epochs)
     crops = Crops(encoder, training, counter)
     with torch.no_grad():
         size = len(encoder.eval()(crops[0][0]))
     torch.manual_seed(encoder.seed)
     classifier = Classifier(size, out_neurons=int(crops.speakers.max()) + 1)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = training.checkpoint("network", encoder, team.size) or scratch
+        folder = training.checkpoint("network", encoder, processes.size) or scratch
         brain = SpeakerBrain(
             modules={"network": encoder.network, "classifier": classifier},
             opt_class=partial(torch.optim.AdamW, weight_decay=0.01),
@@ -98,19 +98,20 @@ def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
             },
             run_opts={
                 "device": str(encoder.device),
-                "distributed_backend": torch.distributed.get_backend() if team.size > 1 else "nccl",
+                "distributed_backend": torch.distributed.get_backend() if processes.size > 1 else "nccl",
             },
             checkpointer=Checkpointer(folder, {"encoder": encoder, "classifier": classifier, "counter": counter}),
         )
         # Ranks divide each batch, so their number changes neither the batch size nor the schedule.
         batches = [
-            batch.tolist()[team.rank :: team.size] for batch in torch.arange(len(crops)).split(encoder.batch_size)
+            batch.tolist()[processes.rank :: processes.size]
+            for batch in torch.arange(len(crops)).split(encoder.batch_size)
         ]
         brain.fit(
             counter,
             torch.utils.data.DataLoader(crops, batch_sampler=batches),
-            progressbar=team.leads and sys.stderr.isatty(),
+            progressbar=processes.is_main and sys.stderr.isatty(),
         )
     for buffer in encoder.buffers():
         # Batch-norm statistics and losses differ by rank; all take the first rank's.
-        buffer.copy_(team.sum(buffer * team.leads))
+        buffer.copy_(processes.sum(buffer * processes.is_main))

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..data.speech import Waveforms
 from ..data.synthetic import Voice
+from ..frontend.speech import Waveforms
 from .contract import Backend, TrainingSet
 
 RATE = 16000

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..errors import InputError, check_range
-from ..stateful import Stateful
+from ..runtime.stateful import Stateful
 
 MIN_PLDA_SPEAKERS = 10
 

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from ..data.segments import Condition
-from ..data.speech import Extractor
-from ..data.store import Lazy, Utterances
 from ..errors import InputError
-from ..fingerprint import fingerprint
+from ..frontend.speech import Extractor
+from ..frontend.store import Lazy, Utterances
 from ..mixture.moments import Frames
-from ..parallel import ALONE, Team
-from ..stateful import Stateful
+from ..runtime.fingerprint import fingerprint
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
+from ..runtime.stateful import Stateful
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class TrainingSet:
     copies: Sequence[Sequence[Tensor]] = ()  # the utterances again, under each of the back-end's `augment`
     is_background: bool = True
     folder: Path | None = None  # for checkpoints; named after the utterances and their speakers
-    team: Team = ALONE
+    processes: ProcessGroup = SINGLE_PROCESS
     clock: dict[str, float] = field(default_factory=dict)  # "reused": seconds that checkpoints spared
 
     @cached_property

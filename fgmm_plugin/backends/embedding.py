@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from ..errors import check_choice
-from ..progress import progress
-from ..stateful import load_tensors, save_tensors
+from ..runtime.progress import progress
+from ..runtime.stateful import load_tensors, save_tensors
 from .comparers import PLDA, Cosine
 from .contract import Backend, TrainingSet
 from .encoders import Encoder
@@ -59,16 +59,16 @@ class EmbeddingBackend(Backend):
     def _vectors(self, pieces: Sequence[Tensor], training: TrainingSet) -> Tensor:
         path = training.checkpoint("vectors", self.encoder, self.piece_frames)
         cached = path and path.exists()
-        training.team.wait()
+        training.processes.wait()
         if path and cached:
             return load_tensors(path)["vectors"]
-        with progress("Background embeddings", total=len(training.team.share(pieces))) as bar:
+        with progress("Background embeddings", total=len(training.processes.share(pieces))) as bar:
 
             def encode(frames: Tensor) -> Tensor:
                 bar.update()
                 return self.encode(frames)[0]
 
-            vectors = torch.stack(training.team.map(encode, pieces))
-        if path and training.team.leads:
+            vectors = torch.stack(training.processes.map(encode, pieces))
+        if path and training.processes.is_main:
             save_tensors(path, {"vectors": vectors})
         return vectors

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..stateful import Stateful
+from ..runtime.stateful import Stateful
 from .contract import TrainingSet
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_range
-from ..files import file_digest
+from ..runtime.files import file_digest
 from .contract import TrainingSet
 from .encoders import Encoder
 

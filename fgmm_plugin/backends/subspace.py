@@ -55,7 +55,7 @@ def training_offsets(ubm: GMM, training: TrainingSet, piece_frames: int) -> tupl
         return Offsets.of(ubm, pieces[first : first + BATCH])
 
     starts: Sequence[int] = range(0, len(pieces), BATCH)
-    return Offsets.join(training.team.map(accumulate, starts)), speakers
+    return Offsets.join(training.processes.map(accumulate, starts)), speakers
 
 
 def gram(loadings: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ import torch
 from ..errors import InputError, check_range
 from ..mixture import GMM
 from ..mixture.estimators import State
-from ..progress import progress
-from ..stateful import Stateful, load_tensors, save_tensors
+from ..runtime.progress import progress
+from ..runtime.stateful import Stateful, load_tensors, save_tensors
 from .contract import TrainingSet
 
 CHECKPOINT_SECONDS = 2.0
@@ -54,10 +54,10 @@ class UBM(Stateful):
             frames = OWN_MODEL_SPEAKERS * frames // len(set(training.speakers))
         while size > MIN_COMPONENTS and size * self.frames_per_component > frames:
             size //= 2
-        trainer, team = replace(self.untrained(), n_components=size).trainer(), training.team
+        trainer, processes = replace(self.untrained(), n_components=size).trainer(), training.processes
         path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())
         resume = load_tensors(path) if path and path.exists() else None
-        team.wait()
+        processes.wait()
         reused = float(resume.pop("seconds")) if resume else 0.0
         training.clock["reused"] = training.clock.get("reused", 0.0) + reused
         started = saved = time.monotonic()
@@ -65,7 +65,7 @@ class UBM(Stateful):
         def save(state: State) -> None:
             nonlocal saved
             saved = time.monotonic()
-            if path and team.leads:
+            if path and processes.is_main:
                 save_tensors(path, state | {"seconds": torch.tensor(reused + saved - started)})
 
         def checkpoint(state: State) -> None:
@@ -74,7 +74,7 @@ class UBM(Stateful):
                 save(state)
 
         with progress("Background model") as bar:
-            trainer.fit(training.frames, team=team, resume=resume, on_iteration=checkpoint)
+            trainer.fit(training.frames, processes=processes, resume=resume, on_iteration=checkpoint)
         save(trainer.state_)
         self.load_state_dict(trainer.state_, strict=False)
 

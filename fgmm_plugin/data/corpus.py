@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files import digest
+from ..runtime.files import digest
 from .audio import SUFFIXES
 from .manifests import write_manifest
 from .segments import Coverage, Segment, by_speaker

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..files import read_text, write_file
+from ..runtime.files import read_text, write_file
 from .segments import Recording, Segment
 
 MAX_ROWS = 5_000_000

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import InputError
-from ..files import file_digest
+from ..runtime.files import file_digest
 from . import audio
 
 # Changes a waveform, given its rate: noise, a channel, a cut.

@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from ..data.corpus import Corpus, Trials
 from ..data.tables import Table, escape, read_table
 from ..errors import InputError
-from ..files import replacing
 from ..metrics import Ranking
+from ..runtime.files import replacing
 
 
 @dataclass(frozen=True, eq=False)

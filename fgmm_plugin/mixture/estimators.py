@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
-from ..parallel import ALONE, Team
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from . import starts
 from .memberships import Posterior
 from .moments import Basis, Frames, as_tensor, chunks
@@ -102,7 +102,7 @@ class GMM:
         frames: Any,
         y: None = None,
         *,
-        team: Team = ALONE,
+        processes: ProcessGroup = SINGLE_PROCESS,
         resume: State | None = None,
         on_iteration: Callable[[State], None] | None = None,
     ) -> Self:
@@ -113,13 +113,13 @@ class GMM:
             raise InputError(f"{frames.shape[0]} frames are too few for n_components={self.n_components}")
         device = torch.device(self.device) if self.device else as_tensor(frames[:1]).device
         seed = self.random_state if self.random_state is not None else np.random.default_rng().integers(1 << 62)
-        data = survey(frames, starts.sample_size(self.n_components), int(seed), device, team)
+        data = survey(frames, starts.sample_size(self.n_components), int(seed), device, processes)
         if resume:
             self.state_ = {name: tensor.to(device) for name, tensor in resume.items()}
         else:
             self._start(data, int(seed))
         basis = Basis.about(data.mean, self.constraints_.full)
-        steps = iterate(frames, self.mixture_, self.training_rule(), self.constraints_, basis, team)
+        steps = iterate(frames, self.mixture_, self.training_rule(), self.constraints_, basis, processes)
         while self.n_iter_ < self.max_iter and not self.converged_:
             self._check_step(data.sample)
             mixture, objective = next(steps)

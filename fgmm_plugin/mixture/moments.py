@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..parallel import ALONE, Team
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .parameters import Distance
 from .product import ONEDNN_ALIGNMENT
 
@@ -39,8 +39,10 @@ def chunk_length(rows: int, device: torch.device) -> int:
     return max(8, min(cells // rows, cells // 128) // ONEDNN_ALIGNMENT) * ONEDNN_ALIGNMENT
 
 
-def chunks(frames: Frames, length: int, device: torch.device, team: Team = ALONE) -> Iterator[Tensor]:
-    for start in team.share(range(0, frames.shape[0], length)):
+def chunks(
+    frames: Frames, length: int, device: torch.device, processes: ProcessGroup = SINGLE_PROCESS
+) -> Iterator[Tensor]:
+    for start in processes.share(range(0, frames.shape[0], length)):
         yield as_tensor(frames[start : start + length]).to(device)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..parallel import ALONE, Team
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .memberships import Membership
 from .moments import Basis, Frames, as_tensor, chunk_length, chunks
 from .parameters import Distance
@@ -36,18 +36,18 @@ class Accumulator:
         self.coefficients = (self.distance_basis.coefficients(distance) * membership.scale).to(self.dtype)
 
     @torch.inference_mode()
-    def __call__(self, frames: Frames, team: Team = ALONE) -> Statistics:
+    def __call__(self, frames: Frames, processes: ProcessGroup = SINGLE_PROCESS) -> Statistics:
         basis, device = self.basis, self.basis.origin.device
         sums = basis.origin.new_zeros(len(self.coefficients), basis.size)
         cost = basis.origin.new_zeros(())
-        for chunk in chunks(frames, chunk_length(max(sums.shape), device), device, team):
+        for chunk in chunks(frames, chunk_length(max(sums.shape), device), device, processes):
             moments = self.distance_basis.expand(chunk, self.dtype)
             shares, factors, costs = self.membership.weigh(product(self.coefficients, moments))
             if basis.full != self.distance_basis.full:
                 moments = basis.expand(chunk, self.dtype)
             sums += product(shares, moments.mul_(factors).T)
             cost += costs.sum(dtype=torch.float64)
-        return Statistics(team.sum(sums), team.sum(cost), basis)
+        return Statistics(processes.sum(sums), processes.sum(cost), basis)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ class Survey:
     sample: Tensor  # [N, D] frames in random order
 
 
-def survey(frames: Frames, sample_size: int, seed: int, device: torch.device, team: Team = ALONE) -> Survey:
+def survey(
+    frames: Frames, sample_size: int, seed: int, device: torch.device, processes: ProcessGroup = SINGLE_PROCESS
+) -> Survey:
     count = frames.shape[0]
     generator = torch.Generator().manual_seed(seed)
     size = min(sample_size, count)
@@ -69,16 +71,16 @@ def survey(frames: Frames, sample_size: int, seed: int, device: torch.device, te
     first = as_tensor(frames[:1]).to(device)
     sample = first.new_zeros(size, first.shape[1])
     sums = first.new_zeros(2, first.shape[1], dtype=torch.float64)
-    for start in team.share(range(0, count, SURVEY_CHUNK)):
+    for start in processes.share(range(0, count, SURVEY_CHUNK)):
         chunk = as_tensor(frames[start : start + SURVEY_CHUNK]).to(device)
         low, high = torch.searchsorted(picks, torch.tensor([start, start + len(chunk)])).tolist()
         sample[low:high] = chunk[picks[low:high] - start]
         centred = (chunk - first).double()
         sums[0] += centred.sum(0)
         sums[1] += centred.square_().sum(0)
-    shift, square = team.sum(sums) / count
+    shift, square = processes.sum(sums) / count
     if not square.isfinite().all():
         raise InputError("the frames hold NaN or infinite values")
     variance = square - shift**2
     order = torch.randperm(size, generator=generator)
-    return Survey(first[0] + shift, variance.where(variance > 0, 1.0), team.sum(sample)[order])
+    return Survey(first[0] + shift, variance.where(variance > 0, 1.0), processes.sum(sample)[order])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..parallel import ALONE, Team
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .memberships import Membership
 from .moments import Basis, Frames, as_tensor
 from .parameters import Distance, Mixture
@@ -23,12 +23,17 @@ class Rule:
 
 
 def iterate(
-    frames: Frames, mixture: Mixture, rule: Rule, constraints: Constraints, basis: Basis, team: Team = ALONE
+    frames: Frames,
+    mixture: Mixture,
+    rule: Rule,
+    constraints: Constraints,
+    basis: Basis,
+    processes: ProcessGroup = SINGLE_PROCESS,
 ) -> Iterator[tuple[Mixture, float]]:
     """Algorithms 1 to 3. Yields each new mixture with the objective per frame of the one before it."""
     dtype = as_tensor(frames[:1]).dtype
     while True:
-        statistics = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)(frames, team)
+        statistics = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)(frames, processes)
         mixture = maximise(statistics, mixture, constraints)
         yield mixture, float(statistics.cost) / frames.shape[0]
 

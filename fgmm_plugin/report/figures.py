@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..files import replacing
+from ..runtime.files import replacing
 
 DASHES = ("-", "--", ":", "-.")
 DPI = 110

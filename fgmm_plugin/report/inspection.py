@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ..config.settings import Settings
 from ..data import audio
 from ..errors import InputError, check_choice
 from ..frontend import Cepstra
 from ..frontend.vad import crossing_rate
-from ..settings import Settings
 from .figures import label, legend, panels, save, style
 
 # Longer recordings are drawn as the range within each of this many columns.

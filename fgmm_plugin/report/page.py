@@ -6,8 +6,8 @@ from pathlib import Path
 import jinja2
 
 from ..evaluation.comparison import Comparison
-from ..files import read_text, write_file
-from ..versions import versions
+from ..runtime.files import read_text, write_file
+from ..runtime.versions import versions
 from . import curves, figures, speakers, text
 
 WORST_SPEAKERS = 20

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import check_choice, check_range
-from ..stateful import Stateful
+from ..runtime.stateful import Stateful
 from .glm import GLM
 
 # The tail of the non-target scores above this share is modelled as exponential. That is close to a Gaussian's

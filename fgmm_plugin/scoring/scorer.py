@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
-from ..stateful import Stateful
+from ..runtime.stateful import Stateful
 from .glm import GLM
 
 NORMS = ("none", "posterior", "z", "t", "s", "as")

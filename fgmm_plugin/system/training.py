@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backends import TrainingSet
+from ..backends import TrainingSet
+from ..data.corpus import Corpus
+from ..data.segments import Segment
+from ..errors import InputError
+from ..frontend.cues import LIMITS, SECONDS, SPEECHLIKE
+from ..frontend.speech import StoredSpeech
+from ..frontend.store import Lazy
+from ..runtime.files import digest
 from .branch import Branch, Pairs
-from .data.corpus import Corpus
-from .data.segments import Segment
-from .data.speech import StoredSpeech
-from .data.store import Lazy
 from .development import LENGTHS, Development, evenly, plan_development
-from .errors import InputError
-from .files import digest
-from .frontend.cues import LIMITS, SECONDS, SPEECHLIKE
 from .system import AUTO_NORM, Gallery, System, noisiness
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def train(system: System, corpus: Corpus, store: StoredSpeech) -> Trained:
     }
     if len(system.branches) > 1:
         facts["fusion_weights"] = dict(zip(("clean", "noisy"), system.fusion.weights.tolist(), strict=True))
-    return Trained(system, system.enroll(list(corpus.models), rows, store.team), rows, facts)
+    return Trained(system, system.enroll(list(corpus.models), rows, store.processes), rows, facts)
 
 
 def _choose_norm(system: System, plan: Development) -> None:
@@ -121,7 +121,7 @@ def _fit_backends(system: System, plan: Development, store: StoredSpeech) -> Non
         folder = store.folder / "training" / digest(utterances.key, speakers)
         with torch.enable_grad():
             branch.backend.fit(
-                TrainingSet(utterances, speakers, copies, plan.is_background, folder, store.team, store.clock)
+                TrainingSet(utterances, speakers, copies, plan.is_background, folder, store.processes, store.clock)
             )
     system.eval()
 
@@ -136,7 +136,7 @@ def _enrollable(
     if len(kept) < 2:
         raise InputError(f"too few frames of speech: fewer than two speakers have the {max(least)} that a model needs")
     names, pairs = list(speakers), zip(system.branches, rows, strict=True)
-    return [names[i] for i in kept], [b.train_models(Lazy(own.__getitem__, kept), store.team) for b, own in pairs]
+    return [names[i] for i in kept], [b.train_models(Lazy(own.__getitem__, kept), store.processes) for b, own in pairs]
 
 
 def _fit_cohort(system: System, plan: Development, store: StoredSpeech) -> None:
@@ -161,7 +161,7 @@ def _fit_scoring(system: System, plan: Development, store: StoredSpeech) -> int:
     for branch, models in zip(system.branches, tensors, strict=True):
         _tune(branch, held_out, names, models)
     gallery = system.gallery(
-        names, [b.with_moments(t, store.team) for b, t in zip(system.branches, tensors, strict=True)]
+        names, [b.with_moments(t, store.processes) for b, t in zip(system.branches, tensors, strict=True)]
     )
     rivals = _positions([test.speaker for test in plan.tests], names).unique()
     rivals = rivals[rivals >= 0]

@@ -11,8 +11,8 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 from yaml.representer import SafeRepresenter
 
-from .errors import InputError, one_line
-from .files import read_text
+from ..errors import InputError, one_line
+from ..runtime.files import read_text
 
 Layer = dict[str, Node]
 STANDARD = "tag:yaml.org,2002:"

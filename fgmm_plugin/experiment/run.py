@@ -12,15 +12,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from .evaluation import measure
+from ..config.settings import Settings
+from ..evaluation import measure
+from ..inference.model_folder import ModelFolder
+from ..report import curves, figures
+from ..report.text import describe_run
+from ..runtime.launch import joined
+from ..runtime.versions import versions
+from ..system.training import Trained
 from .experiment import Experiment, Outcome, build_system
-from .launch import joined
-from .report import curves, figures
-from .report.text import describe_run
-from .settings import Settings
-from .storage import ModelFolder
-from .training import Trained
-from .versions import versions
 
 logger = logging.getLogger(__name__)
 
@@ -31,9 +31,9 @@ def run_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> dict[str, An
         settings = Settings.compose(recipe, overrides)
         settings.warn_of_unused(overrides)
         output = settings.output_folder(Path(str(settings["backend"])).stem)
-        with joined(settings["device"], settings["distributed_backend"]) as team:
+        with joined(settings["device"], settings["distributed_backend"]) as processes:
             system = build_system(settings)
-            experiment = Experiment.prepare(settings, output, team)
+            experiment = Experiment.prepare(settings, output, processes)
             corpus = experiment.corpus
             logger.info("%s", ", ".join(f"{name} {version}" for name, version in versions().items()))
             logger.info(
@@ -42,7 +42,7 @@ def run_recipe(recipe: str | Path, overrides: Mapping[str, Any]) -> dict[str, An
             )
             trained = experiment.train(system)
             outcomes = [experiment.test(trained, condition) for condition in experiment.conditions]
-        if not team.leads:
+        if not processes.is_main:
             return None
         results, *others = (
             {"backend": settings["backend"]} | measure([o.scores]).results() | o.facts for o in outcomes
@@ -97,7 +97,7 @@ def _staged(output: Path) -> Iterator[Path]:
 
 @contextmanager
 def _logged() -> Iterator[io.StringIO]:
-    package, handler = logging.getLogger(__package__), logging.StreamHandler(io.StringIO())
+    package, handler = logging.getLogger("fgmm_plugin"), logging.StreamHandler(io.StringIO())
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     level = package.level
     package.setLevel(logging.INFO)

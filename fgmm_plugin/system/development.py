@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from .data.corpus import Corpus
-from .data.segments import Condition, Coverage, Segment, by_speaker, hold_out
-from .errors import InputError
+from ..data.corpus import Corpus
+from ..data.segments import Condition, Coverage, Segment, by_speaker, hold_out
+from ..errors import InputError
 
 Item = TypeVar("Item")
 # Tests are cut to these lengths in seconds, so that calibration sees how scores change with length.

@@ -21,14 +21,14 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from yaml import Node
 
-from .branch import Models
-from .errors import InputError, one_line
-from .files import file_digest, read_text, write_file
-from .layers import STANDARD, dump, read_layer, walk
-from .settings import build
-from .stateful import save_tensors
-from .system import System
-from .training import Trained
+from ..config.layers import STANDARD, dump, read_layer, walk
+from ..config.settings import build
+from ..errors import InputError, one_line
+from ..runtime.files import file_digest, read_text, write_file
+from ..runtime.stateful import save_tensors
+from ..system.branch import Models
+from ..system.system import System
+from ..system.training import Trained
 
 FORMAT_VERSION = 1
 CHECKED = ("hyperparams.yaml", "system.safetensors")

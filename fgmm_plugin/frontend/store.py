@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..files import digest, replacing
+from ..runtime.files import digest, replacing
 
 # Utterances that fit in this many bytes are read once; larger sets stream from disk.
 RESIDENT_BYTES = 256 << 20

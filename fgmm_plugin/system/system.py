@@ -7,16 +7,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backends import Backend
+from ..backends import Backend
+from ..data.segments import Condition
+from ..errors import InputError, check_choice, check_range
+from ..frontend.cues import LIMITS, SECONDS, SNR, SPEECHLIKE, measure_cues
+from ..frontend.speech import Speech
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
+from ..runtime.stateful import Stateful
+from ..scoring import GLM, Calibration, Scorer
+from ..scoring.scorer import NORMS
 from .branch import Branch, Models, Pairs
-from .data.segments import Condition
-from .data.speech import Speech
-from .errors import InputError, check_choice, check_range
-from .frontend.cues import LIMITS, SECONDS, SNR, SPEECHLIKE, measure_cues
-from .parallel import ALONE, Team
-from .scoring import GLM, Calibration, Scorer
-from .scoring.scorer import NORMS
-from .stateful import Stateful
 
 # Fusion weights move from their clean to their noisy values as a test's SNR falls through this range.
 CLEAN_DB, NOISY_DB = 24.0, 14.0
@@ -90,11 +90,15 @@ class System(Stateful):
             for seconds, lows in zip(cues[:, SECONDS].tolist(), low.tolist(), strict=True)
         ]
 
-    def enroll(self, names: Sequence[str], rows: Sequence[Sequence[Tensor]], team: Team = ALONE) -> Gallery:
+    def enroll(
+        self, names: Sequence[str], rows: Sequence[Sequence[Tensor]], processes: ProcessGroup = SINGLE_PROCESS
+    ) -> Gallery:
         """`rows` holds, for each branch, each speaker's enrolment rows."""
         self.check_enough(names, rows)
         pairs = zip(self.branches, rows, strict=True)
-        return self.gallery(names, [branch.with_moments(branch.train_models(own, team), team) for branch, own in pairs])
+        return self.gallery(
+            names, [branch.with_moments(branch.train_models(own, processes), processes) for branch, own in pairs]
+        )
 
     def gallery(self, names: Sequence[str], models: list[Models]) -> Gallery:
         return Gallery(list(names), models, [branch.cohort() for branch in self.branches])
@@ -112,7 +116,7 @@ class System(Stateful):
         """[N, branches], normalised."""
         parts = zip(self.branches, gallery.models, gallery.cohorts, strict=True)
         return torch.stack(
-            [b.score(b.rows(speech), models, cohort, pairs, speech.team) for b, models, cohort in parts], 1
+            [b.score(b.rows(speech), models, cohort, pairs, speech.processes) for b, models, cohort in parts], 1
         )
 
     def fuse(self, scores: Tensor, cues: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .branch import Models
-from .errors import InputError, suggestion
-from .storage import ModelFolder, Speaker
-from .system import Gallery, System
+from ..errors import InputError, suggestion
+from ..system.branch import Models
+from ..system.system import Gallery, System
+from .model_folder import ModelFolder, Speaker
 
 # Galleries hold prepared models; this many of the last used are kept.
 MAX_GALLERIES = 32

@@ -8,8 +8,8 @@ import torch
 import torch.distributed as dist
 from speechbrain.utils.distributed import ddp_init_group
 
-from .errors import InputError, check_choice
-from .parallel import Team
+from ..errors import InputError, check_choice
+from .parallel import ProcessGroup
 
 
 def find_device(name: str) -> torch.device:
@@ -24,14 +24,14 @@ def find_device(name: str) -> torch.device:
 
 
 @contextmanager
-def joined(device: str, backend: str) -> Iterator[Team]:
-    """The team that torchrun started, or this process alone."""
+def joined(device: str, backend: str) -> Iterator[ProcessGroup]:
+    """The processes that torchrun started, or this process alone."""
     backend = backend or ("gloo" if find_device(device).type == "cpu" else "nccl")
     check_choice("distributed_backend", backend, ("gloo", "nccl", "mpi"))
     starts = not dist.is_initialized()
     if starts:
         ddp_init_group({"distributed_backend": backend})
-    yield Team.current()
+    yield ProcessGroup.current()
     if starts and dist.is_initialized():
         dist.barrier()
         dist.destroy_process_group()

@@ -11,15 +11,15 @@ from speechbrain.dataio.preprocess import AudioNormalizer
 from speechbrain.inference.interfaces import Pretrained
 from torch import Tensor
 
-from .branch import Models, Pairs
-from .data.inputs import Clip, as_clips
-from .data.manifests import clean_name
-from .data.speech import Waveforms
-from .errors import InputError
-from .launch import find_device
+from ..data.inputs import Clip, as_clips
+from ..data.manifests import clean_name
+from ..errors import InputError
+from ..frontend.speech import Waveforms
+from ..runtime.launch import find_device
+from ..system.branch import Models, Pairs
+from ..system.system import Gallery
+from .model_folder import ModelFolder
 from .roster import Roster
-from .storage import ModelFolder
-from .system import Gallery
 
 Interval = tuple[float, float] | None
 

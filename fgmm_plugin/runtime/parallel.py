@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from .errors import InputError
+from ..errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,18 +21,18 @@ WORKER_BATCH = 32
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """The processes that do one job together. The default is this process alone."""
 
     rank: int = 0
     size: int = 1
 
     @classmethod
-    def current(cls) -> "Team":
+    def current(cls) -> "ProcessGroup":
         return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
@@ -59,7 +59,7 @@ class Team:
             dist.barrier()
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()
 
 
 @contextmanager

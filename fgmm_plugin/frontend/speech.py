@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..files import digest
-from ..fingerprint import fingerprint
-from ..parallel import ALONE, Team, map_in_workers
-from ..progress import progress
-from . import audio
-from .segments import Condition, Segment
+from ..data import audio
+from ..data.segments import Condition, Segment
+from ..runtime.files import digest
+from ..runtime.fingerprint import fingerprint
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup, map_in_workers
+from ..runtime.progress import progress
 from .store import Part, Utterances
 
 # A waveform [samples] and its rate -> [T, D]; no rows means no speech.
@@ -28,7 +28,7 @@ WORKERS_FROM_SECONDS = 300
 
 class Speech(Protocol):
     @property
-    def team(self) -> Team: ...
+    def processes(self) -> ProcessGroup: ...
 
     def under(self, condition: Condition | None) -> Self:
         """The same audio after a further condition."""
@@ -43,7 +43,7 @@ class Speech(Protocol):
 class Waveforms:
     waveforms: Sequence[np.ndarray]
     rate: int
-    team: Team = ALONE
+    processes: ProcessGroup = SINGLE_PROCESS
     _extracted: dict[int, tuple[Extractor, list[Tensor]]] = field(default_factory=dict, init=False)
 
     def under(self, condition: Condition | None) -> Self:
@@ -69,7 +69,7 @@ class StoredSpeech:
     segments: Sequence[Segment]
     rate: int
     folder: Path
-    team: Team = ALONE
+    processes: ProcessGroup = SINGLE_PROCESS
     # Seconds of work that systems share, so that each one's own time can be told.
     clock: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -91,22 +91,22 @@ class StoredSpeech:
             [Part(self.folder / "features", digest(key, content)) for content in contents]
             for key in map(fingerprint, extractors)
         ]
-        mine = self.team.share(range(len(groups)))
+        mine = self.processes.share(range(len(groups)))
         missing = {
             i: {row[i]: e for row, e in zip(parts, extractors, strict=True) if not row[i].is_complete()} for i in mine
         }
         self._fill([(groups[i], wanted) for i, wanted in missing.items() if wanted])
-        self.team.wait()
+        self.processes.wait()
         self.clock["features"] += time.perf_counter() - started
         return [Utterances(row) for row in parts]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:
         sources, key = self.extract(extractor)[0].parts, fingerprint(encoder)
         parts = [Part(source.folder, digest(key, source.key)) for source in sources]
-        for source, part in progress("Embeddings", self.team.share(list(zip(sources, parts, strict=True)))):
+        for source, part in progress("Embeddings", self.processes.share(list(zip(sources, parts, strict=True)))):
             if not part.is_complete():
                 part.write([encoder(frames) if len(frames) else frames for frames in Utterances([source])])
-        self.team.wait()
+        self.processes.wait()
         return Utterances(parts)
 
     def _groups(self) -> Iterator[Sequence[Segment]]:

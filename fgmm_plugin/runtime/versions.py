@@ -3,7 +3,7 @@
 import platform
 from importlib.metadata import version
 
-from . import __version__
+from .. import __version__
 
 
 def versions() -> dict[str, str]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from .errors import InputError
+from ..errors import InputError
 
 
 def read_text(path: Path) -> str:
@@ -53,4 +53,4 @@ def file_digest(path: Path) -> str:
 @cache
 def code_digest() -> str:
     """Part of every cache key, so that nothing computed by other code is served."""
-    return digest(*(file_digest(source) for source in sorted(Path(__file__).parent.rglob("*.py"))))
+    return digest(*(file_digest(source) for source in sorted(Path(__file__).parents[1].rglob("*.py"))))

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import __version__, commands
-from .errors import InputError, one_line
+from .. import __version__
+from ..errors import InputError, one_line
+from . import experiments, recognition
 
 RECIPES = "ti46, timit, timit/five_women, timit/closed_set, fsdd, an4, librispeech, custom or a YAML file"
 SETTINGS = (
@@ -34,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     handler = logging.StreamHandler()
     handler.setLevel(logging.WARNING if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     handler.setFormatter(logging.Formatter("fgmm: warning: %(message)s"))
-    logging.getLogger(__package__).addHandler(handler)
+    logging.getLogger("fgmm_plugin").addHandler(handler)
     try:
         options.command(argparse.Namespace(**vars(options), overrides=overrides))
     except InputError as error:
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         parser.exit(130, "fgmm: interrupted\n")
     finally:
-        logging.getLogger(__package__).removeHandler(handler)
+        logging.getLogger("fgmm_plugin").removeHandler(handler)
 
 
 def _take_overrides(arguments: list[str], parser: _Parser) -> tuple[list[str], dict[str, str]]:
@@ -76,7 +77,7 @@ def _parser() -> _Parser:
         command = subparsers.add_parser(
             name, help=purpose, description=purpose, usage=usage, epilog=epilog, allow_abbrev=False
         )
-        command.set_defaults(command=getattr(commands, name))
+        command.set_defaults(command=getattr(experiments, name, None) or getattr(recognition, name))
         return command
 
     add("demo", "run the custom recipe on synthetic voices, or on your data", "[--data_folder DIR]", SETTINGS)

@@ -19,7 +19,7 @@ from typing import Any
 import yaml
 from yaml import Node, ScalarNode, SequenceNode
 
-from .errors import InputError, one_line, suggestion
+from ..errors import InputError, one_line, suggestion
 from .layers import (
     Layer,
     dump,

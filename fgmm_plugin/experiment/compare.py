@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError, one_line
-from .evaluation import Scores, read_scores
-from .evaluation.comparison import Comparison, Row
+from ..config.settings import Settings
+from ..errors import InputError, one_line
+from ..evaluation import Scores, read_scores
+from ..evaluation.comparison import Comparison, Row
+from ..report.page import write_report
+from ..runtime.files import replacing
+from ..runtime.fingerprint import fingerprint
+from ..runtime.launch import joined
+from ..runtime.progress import progress
+from ..runtime.versions import versions
 from .experiment import Experiment, Outcome, build_system
-from .files import replacing
-from .fingerprint import fingerprint
-from .launch import joined
-from .progress import progress
-from .report.page import write_report
-from .settings import Settings
-from .versions import versions
 
 logger = logging.getLogger(__name__)
 
@@ -46,15 +46,15 @@ def compare_systems(recipe: str | Path, overrides: Mapping[str, Any]) -> tuple[C
     if baseline not in [entry.backend for entry in entries] + files:
         raise InputError(f"baseline {baseline!r} is not among the back-ends or score files")
     rows, failures = [], {}
-    with joined(common["device"], common["distributed_backend"]) as team:
-        experiment = Experiment.prepare(common, output, team)
+    with joined(common["device"], common["distributed_backend"]) as processes:
+        experiment = Experiment.prepare(common, output, processes)
         first = next(iter(experiment.conditions))
         outside = [Row(name, None, first, [read_scores(Path(name), experiment.protocol)], [{}]) for name in files]
         for entry in progress("Systems", entries):
             try:
                 outcomes = [_outcomes(experiment, settings) for settings in entry.seeds]
             except Exception as error:  # one system's failure must not lose the others
-                if team.size > 1 and not isinstance(error, InputError):
+                if processes.size > 1 and not isinstance(error, InputError):
                     raise  # the ranks may be out of step
                 failures[entry.name] = one_line(error if isinstance(error, InputError) else repr(error))
                 continue
@@ -64,7 +64,7 @@ def compare_systems(recipe: str | Path, overrides: Mapping[str, Any]) -> tuple[C
                 )
     if not rows + outside:
         raise InputError("; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
-    if not team.leads:
+    if not processes.is_main:
         return None
     words = [word for key, value in overrides.items() for word in (f"--{key}", _spelt(value))]
     command, texts = (
@@ -120,15 +120,15 @@ def _outcomes(experiment: Experiment, settings: Settings) -> list[Outcome]:
         name: store.folder / "scores" / f"{fingerprint(key, name, c)}.npz" for name, c in experiment.conditions.items()
     }
     outcomes = {name: _load(path, experiment) for name, path in paths.items() if path.exists()}
-    store.team.wait()
+    store.processes.wait()
     if len(outcomes) < len(paths):
         trained = experiment.train(system)
         for name in [name for name in paths if name not in outcomes]:
             outcomes[name] = outcome = experiment.test(trained, name)
-            if store.team.leads:
+            if store.processes.is_main:
                 with replacing(paths[name]) as scratch, scratch.open("wb") as file:
                     np.savez(file, scores=outcome.scores.values, facts=json.dumps(outcome.facts))
-    store.team.wait()
+    store.processes.wait()
     return [outcomes[name] for name in paths]
 
 

@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from .branch import Pairs
-from .data.audio import RATES
-from .data.conditions import parse_condition
-from .data.corpus import Corpus
-from .data.segments import Condition
-from .data.speech import StoredSpeech
-from .errors import InputError, check_range
-from .evaluation import Protocol, Scores
-from .launch import find_device
-from .mixture import CollapseWarning
-from .parallel import Team
-from .settings import Settings
-from .system import System
-from .training import Trained, train
+from ..config.settings import Settings
+from ..data.audio import RATES
+from ..data.conditions import parse_condition
+from ..data.corpus import Corpus
+from ..data.segments import Condition
+from ..errors import InputError, check_range
+from ..evaluation import Protocol, Scores
+from ..frontend.speech import StoredSpeech
+from ..mixture import CollapseWarning
+from ..runtime.launch import find_device
+from ..runtime.parallel import ProcessGroup
+from ..system.branch import Pairs
+from ..system.system import System
+from ..system.training import Trained, train
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Experiment:
     conditions: dict[str, Condition | None]
 
     @classmethod
-    def prepare(cls, settings: Settings, output_folder: Path, team: Team) -> "Experiment":
+    def prepare(cls, settings: Settings, output_folder: Path, processes: ProcessGroup) -> "Experiment":
         check_range("sample_rate", settings["sample_rate"], *RATES, whole=True)
         names = settings["conditions"]
         if not names:
@@ -66,7 +66,9 @@ class Experiment:
             for name in (names if isinstance(names, list) else [names])
         }
         return cls(
-            corpus, StoredSpeech([], rate, settings.folder("cache_folder", output_folder / "cache"), team), conditions
+            corpus,
+            StoredSpeech([], rate, settings.folder("cache_folder", output_folder / "cache"), processes),
+            conditions,
         )
 
     @cached_property

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .backends import Backend
-from .data.speech import Speech
-from .data.store import Lazy
-from .errors import InputError
-from .parallel import ALONE, Team
-from .progress import progress
-from .scoring import Scorer
-from .scoring.scorer import matsui_furui
-from .stateful import Stateful
+from ..backends import Backend
+from ..errors import InputError
+from ..frontend.speech import Speech
+from ..frontend.store import Lazy
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
+from ..runtime.progress import progress
+from ..runtime.stateful import Stateful
+from ..scoring import Scorer
+from ..scoring.scorer import matsui_furui
 
 ENROL_BATCH = 64
 TEST_BATCH = 256
@@ -84,16 +84,16 @@ class Branch(Stateful):
 
         return Lazy(gather, groups)
 
-    def train_models(self, speakers: Sequence[Tensor], team: Team = ALONE) -> Tensor:
+    def train_models(self, speakers: Sequence[Tensor], processes: ProcessGroup = SINGLE_PROCESS) -> Tensor:
         def enroll(first: int) -> Tensor:
             bar.update()
             return self.backend.enroll(list(speakers[first : first + ENROL_BATCH])).cpu()
 
         starts = range(0, len(speakers), ENROL_BATCH)
-        with progress("Enrolment", total=len(team.share(starts))) as bar:
-            return torch.cat(team.map(enroll, starts))
+        with progress("Enrolment", total=len(processes.share(starts))) as bar:
+            return torch.cat(processes.map(enroll, starts))
 
-    def with_moments(self, tensors: Tensor, team: Team = ALONE) -> Models:
+    def with_moments(self, tensors: Tensor, processes: ProcessGroup = SINGLE_PROCESS) -> Models:
         if not self.scorer.uses_cohort_speech:
             return Models(tensors, torch.zeros(len(tensors), 2, dtype=torch.float64))
         impostors = self.cohort_rows.cpu().split(self.cohort_lengths.tolist())
@@ -101,7 +101,7 @@ class Branch(Stateful):
         def moments(models: Tensor) -> Tensor:
             return self.scorer.moments(self._dense(impostors, Models(models, torch.empty(0)))[0].transpose(0, 1))
 
-        return Models(tensors, torch.cat(team.map(moments, tensors.split(ENROL_BATCH))))
+        return Models(tensors, torch.cat(processes.map(moments, tensors.split(ENROL_BATCH))))
 
     def set_cohort_speech(self, utterances: Sequence[Tensor]) -> None:
         heard = [rows for rows in utterances if len(rows)]
@@ -110,7 +110,14 @@ class Branch(Stateful):
     def cohort(self) -> Models:
         return Models(self.cohort_models, torch.empty(len(self.cohort_models), 2))
 
-    def score(self, rows: Sequence[Tensor], models: Models, cohort: Models, pairs: Pairs, team: Team = ALONE) -> Tensor:
+    def score(
+        self,
+        rows: Sequence[Tensor],
+        models: Models,
+        cohort: Models,
+        pairs: Pairs,
+        processes: ProcessGroup = SINGLE_PROCESS,
+    ) -> Tensor:
         """Normalised scores [N]; NaN where the test has no rows."""
         order = pairs.tests.argsort(stable=True)
         edges = torch.searchsorted(pairs.tests[order], torch.arange(0, len(rows) + TEST_BATCH, TEST_BATCH)).diff()
@@ -129,8 +136,8 @@ class Branch(Stateful):
             return scores
 
         scores = torch.empty(len(order), dtype=torch.float64)
-        with progress("Scoring", total=len(team.share(batches))) as bar:
-            scores[order] = torch.cat(team.map(score_batch, batches))
+        with progress("Scoring", total=len(processes.share(batches))) as bar:
+            scores[order] = torch.cat(processes.map(score_batch, batches))
         return scores
 
     def _normalised(self, utterances: list[Tensor], models: Models, cohort: Models, pairs: Pairs) -> Tensor:

@@ -1,0 +1,5 @@
+"""The `fgmm` command."""
+
+from .app import main
+
+__all__ = ["main"]

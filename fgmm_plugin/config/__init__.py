@@ -1,0 +1,1 @@
+"""Layers of hyperparameters, merged into one file for HyperPyYAML."""

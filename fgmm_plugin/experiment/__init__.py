@@ -1,0 +1,1 @@
+"""Experiments: one recipe, or a comparison of several systems."""

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of speech: files, the cache, processes and devices."""
