@@ -24,6 +24,7 @@ UNKNOWN_SIZES = range(0x7FFF0000, 1 << 64)
 class Header:
     rate: int
     length: int
+    channels: int
     exact: bool  # an MP3 with no length tag has only an estimate
 
 
@@ -43,7 +44,9 @@ def read(path: Path, rate: int) -> np.ndarray:
     return next(read_spans(path, [(0, probe(path).length)], rate))
 
 
-def read_spans(path: Path, spans: Sequence[tuple[int, int]], rate: int) -> Iterator[np.ndarray]:
+def read_spans(
+    path: Path, spans: Sequence[tuple[int, int]], rate: int, channel: int | None = None
+) -> Iterator[np.ndarray]:
     """Each (start, stop), in the file's own samples and in order of start, as mono float32 at `rate`."""
     with _opened(path) as (decoder, header):
         can_seek = decoder.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
@@ -61,7 +64,8 @@ def read_spans(path: Path, spans: Sequence[tuple[int, int]], rate: int) -> Itera
                 position += len(block)
                 if position >= stop:
                     break
-                block = mono(decoder.read(min(BLOCK, stop - position), "float32"), str(path))
+                block = decoder.read(min(BLOCK, stop - position), "float32")
+                block = mono(block if channel is None else block[:, channel], str(path))
                 if not len(block) and (header.exact or position <= start):
                     raise _truncated(path)
                 if not len(block):
@@ -136,7 +140,7 @@ def _opened(path: Path) -> Iterator[tuple[_Decoder, Header]]:
                     raise _truncated(path)
                 check_size(str(path), decoder.frames, decoder.samplerate)
                 exact = decoder.format != "MP3" or re.search(b"Xing|Info", head[:64]) is not None
-                yield decoder, Header(decoder.samplerate, decoder.frames, exact)
+                yield decoder, Header(decoder.samplerate, decoder.frames, decoder.channels, exact)
     except soundfile.LibsndfileError as error:
         cause = "truncated or damaged" if decoder is not None else "not readable as WAV, FLAC, MP3, Ogg or SPHERE"
         raise InputError(f"{path}: {cause} ({error.error_string.rstrip('.')})") from None
