@@ -3,12 +3,27 @@
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from .arguments import Commands
 
-if TYPE_CHECKING:
-    pass
+
+def declare(commands: Commands) -> None:
+    """Add this module's commands, with their arguments."""
+    commands.add(demo, "run the custom recipe on synthetic voices, or on your data").take_settings("custom")
+    commands.add(run, "train and test one system").take_settings()
+    commands.add(compare, "compare systems, with intervals and a report").take_settings()
+
+    parser = commands.add(evaluate, "measure any toolkit's score file")
+    parser.add_argument("scores", type=Path, help="lines of 'model test label score'")
+    parser.add_argument("--trials", type=Path, help="the labels, for a file of 'model test score'")
+    parser.add_argument("--output_folder", type=Path, help="also write a report and plots here")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+    parser = commands.add(inspect, "plot what voice activity detection makes of a recording")
+    parser.add_argument("audio", type=Path)
+    parser.add_argument("--frontend", default="mfcc", help="mfcc (default), gayathri, tran or a YAML file")
+    parser.add_argument("--output", "-o", type=Path, help="a .png, .pdf or .svg file (default: NAME.vad.png)")
 
 
 def demo(options: Namespace) -> None:

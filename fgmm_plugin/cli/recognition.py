@@ -3,12 +3,51 @@
 import json
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from .arguments import Command, Commands, Parser
 
 if TYPE_CHECKING:
     from ..inference.recognizer import SpeakerRecognizer
+
+
+def declare(commands: Commands) -> None:
+    """Add this module's commands, with their arguments."""
+    parser = _add_model_command(commands, enroll, "add a speaker to a model, or audio to a speaker")
+    parser.add_argument("speaker")
+    parser.add_argument("audio", nargs="+")
+    parser.add_argument("--replace", action="store_true", help="forget the speaker's earlier audio")
+
+    parser = _add_model_command(commands, verify, "decide whether a recording is of a speaker")
+    parser.add_argument("speaker")
+    parser.add_argument("audio")
+    _add_decision_options(parser)
+
+    parser = _add_model_command(commands, identify, "name the speaker of each recording, or say unknown")
+    parser.add_argument("audio", nargs="+")
+    parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
+    _add_decision_options(parser)
+
+    parser = _add_model_command(commands, speakers, "list a model's speakers")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+    parser = _add_model_command(commands, remove, "remove a speaker from a model")
+    parser.add_argument("speaker")
+
+
+def _add_model_command(commands: Commands, function: Command, purpose: str) -> Parser:
+    parser = commands.add(function, purpose)
+    parser.add_argument("model", type=Path, help="a run's model folder")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--trust", action="store_true", help="allow a model that names third-party code")
+    return parser
+
+
+def _add_decision_options(parser: Parser) -> None:
+    parser.add_argument("--false_accept_rate", type=float, help="a fraction (default: the model's)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def enroll(options: Namespace) -> None:

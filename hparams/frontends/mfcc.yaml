@@ -3,6 +3,8 @@
 n_mfcc: 20
 n_bands: 40
 scale: mel  # or linear
+f_min: 0.0  # Hz
+f_max: null  # Hz; null is half the sample rate
 deltas: 0  # 1 appends slopes, 2 their slopes too
 normalise: none  # none, mean or mean_variance
 vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}
@@ -14,3 +16,5 @@ features: !new:fgmm_plugin.frontend.Cepstra
   normalise: !ref <normalise>
   vad: !ref <vad>
   scale: !ref <scale>
+  f_min: !ref <f_min>
+  f_max: !ref <f_max>
