@@ -13,11 +13,12 @@ from torch import Tensor
 
 from ..data import audio
 from ..data.segments import Condition, Segment
+from ..runtime.cache import Cache
 from ..runtime.files import digest
 from ..runtime.fingerprint import fingerprint
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup, map_in_workers
 from ..runtime.progress import progress
-from .store import Part, Utterances
+from .store import Shard, Utterances
 
 # A waveform [samples] and its rate -> [T, D]; no rows means no speech.
 Extractor = Callable[[Tensor, int], Tensor]
@@ -68,10 +69,18 @@ class StoredSpeech:
 
     segments: Sequence[Segment]
     rate: int
-    folder: Path
+    cache: Cache
     processes: ProcessGroup = SINGLE_PROCESS
     # Seconds of work that systems share, so that each one's own time can be told.
     clock: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def __post_init__(self) -> None:
+        if isinstance(self.cache, Path):
+            object.__setattr__(self, "cache", Cache(self.cache))
+
+    @property
+    def folder(self) -> Path:
+        return self.cache.folder
 
     def of(self, segments: Sequence[Segment]) -> Self:
         return replace(self, segments=segments)
@@ -88,23 +97,25 @@ class StoredSpeech:
             for group in groups
         ]
         parts = [
-            [Part(self.folder / "features", digest(key, content)) for content in contents]
-            for key in map(fingerprint, extractors)
+            [Shard(self.cache, digest(key, content)) for content in contents]
+            for key in (fingerprint(StoredSpeech, extractor) for extractor in extractors)
         ]
         mine = self.processes.share(range(len(groups)))
         missing = {
-            i: {row[i]: e for row, e in zip(parts, extractors, strict=True) if not row[i].is_complete()} for i in mine
+            i: {row[i]: e for row, e in zip(parts, extractors, strict=True) if not row[i].entry.is_intact()}
+            for i in mine
         }
         self._fill([(groups[i], wanted) for i, wanted in missing.items() if wanted])
         self.processes.wait()
         self.clock["features"] += time.perf_counter() - started
+        self.cache.shared_work.feature_seconds += time.perf_counter() - started
         return [Utterances(row) for row in parts]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:
-        sources, key = self.extract(extractor)[0].parts, fingerprint(encoder)
-        parts = [Part(source.folder, digest(key, source.key)) for source in sources]
+        sources, key = self.extract(extractor)[0].shards, fingerprint(encoder)
+        parts = [Shard(self.cache, digest(key, source.key)) for source in sources]
         for source, part in progress("Embeddings", self.processes.share(list(zip(sources, parts, strict=True)))):
-            if not part.is_complete():
+            if not part.entry.is_intact():
                 part.write([encoder(frames) if len(frames) else frames for frames in Utterances([source])])
         self.processes.wait()
         return Utterances(parts)
@@ -117,7 +128,7 @@ class StoredSpeech:
                 yield self.segments[start:stop]
                 start, seconds = stop, 0.0
 
-    def _fill(self, tasks: list[tuple[Sequence[Segment], dict[Part, Extractor]]]) -> None:
+    def _fill(self, tasks: list[tuple[Sequence[Segment], dict[Shard, Extractor]]]) -> None:
         """Write each group's parts. A file is decoded once for all its segments in the group."""
         files = [_by_file(group) for group, _ in tasks]
         jobs = [(task, indices) for task, own in enumerate(files) for indices in own]

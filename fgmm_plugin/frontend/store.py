@@ -1,109 +1,122 @@
-"""Features on disk, keyed on the audio's content and on everything that made them."""
+"""Features in the cache, and sequences of utterances that read them on demand."""
 
 import bisect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..runtime.files import digest, replacing
+from ..runtime.cache import Cache
+from ..runtime.files import digest
 
 # Utterances that fit in this many bytes are read once; larger sets stream from disk.
 RESIDENT_BYTES = 256 << 20
+INDEX_TYPE = np.dtype("<i8")
+FRAME_TYPE = np.dtype("<f4")
 
 
-@dataclass(frozen=True)
-class Part:
-    """Some utterances' rows in one .npy file. A second file, written last, gives their lengths."""
+class Shard:
+    """The frames of some utterances, as one cache entry.
 
-    folder: Path
-    key: str
+    It holds the number of utterances U and of features D, then the U lengths, then all frames end to end.
+    """
 
-    @property
-    def rows_file(self) -> Path:
-        return self.folder / f"{self.key}.npy"
-
-    @property
-    def lengths_file(self) -> Path:
-        return self.folder / f"{self.key}.lengths.npy"
-
-    def is_complete(self) -> bool:
-        try:
-            return len(np.load(self.rows_file, mmap_mode="r")) == np.load(self.lengths_file).sum()
-        except (OSError, ValueError, EOFError):
-            return False
+    def __init__(self, cache: Cache, key: str) -> None:
+        self.key = key
+        self.entry = cache.entry("features", key)
 
     def write(self, utterances: Sequence[Tensor]) -> None:
-        heard, lengths = [rows for rows in utterances if len(rows)], list(map(len, utterances))
-        header = {"descr": "<f4", "fortran_order": False, "shape": (sum(lengths), heard[0].shape[1] if heard else 0)}
-        with replacing(self.rows_file) as scratch, scratch.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
-            file.writelines(rows.float().cpu().contiguous().numpy().data for rows in heard)
-        with replacing(self.lengths_file) as scratch, scratch.open("wb") as file:
-            np.save(file, lengths)
+        """Store utterances, each [T, D]. One with no speech has no frames."""
+        arrays = [
+            np.ascontiguousarray(frames.detach().float().cpu().numpy(), FRAME_TYPE)
+            for frames in utterances
+            if len(frames)
+        ]
+        n_features = arrays[0].shape[1] if arrays else 0
+        index = np.array([len(utterances), n_features, *map(len, utterances)], INDEX_TYPE)
+        self.entry.write(index.data, *(array.data for array in arrays))
+
+    @cached_property
+    def _index(self) -> np.ndarray:
+        n_utterances = int(np.fromfile(self.entry.path, INDEX_TYPE, count=1)[0])
+        return np.fromfile(self.entry.path, INDEX_TYPE, count=2 + n_utterances)
+
+    @property
+    def n_features(self) -> int:
+        return int(self._index[1])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each utterance's number of frames, [U]."""
+        return self._index[2:]
+
+    def read_into(self, frames: np.ndarray, first: int) -> None:
+        """Fill `frames` [T, D] from frame number `first` on."""
+        # Read rather than mapped: mapped pages would count as this process's memory.
+        with self.entry.path.open("rb") as file:
+            file.seek(self._index.nbytes + first * self.n_features * FRAME_TYPE.itemsize)
+            if file.readinto(frames.data) != frames.nbytes:
+                raise OSError(f"{self.entry.path}: was cut short while in use; run again")
 
 
 class StoredFrames:
-    """All rows of some parts as one [T, D] table, read by slices."""
+    """All frames of some shards as one [T, D] table, read by slices."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.files: list[tuple[Path, int]] = []
-        sizes, width = [], 0
-        for part in parts:
-            mapped = np.load(part.rows_file, mmap_mode="r")
-            if len(mapped):
-                self.files.append((part.rows_file, mapped.offset))
-                sizes.append(len(mapped))
-                width = mapped.shape[1]
-        self.starts = [0, *accumulate(sizes)]
-        self.shape = (self.starts[-1], width)
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self.shards = [shard for shard in shards if shard.lengths.any()]
+        self.starts = [0, *accumulate(int(shard.lengths.sum()) for shard in self.shards)]
+        n_features = self.shards[0].n_features if self.shards else 0
+        self.shape = (self.starts[-1], n_features)
 
-    def __getitem__(self, rows: slice) -> Tensor:
-        start, stop, _ = rows.indices(self.shape[0])
-        out = np.empty((stop - start, self.shape[1]), np.float32)
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * FRAME_TYPE.itemsize
+
+    def __getitem__(self, span: slice) -> Tensor:
+        start, stop, _ = span.indices(self.shape[0])
+        frames = np.empty((stop - start, self.shape[1]), FRAME_TYPE)
         position = start
         while position < stop:
             index = bisect.bisect_right(self.starts, position) - 1
-            (path, offset), end = self.files[index], min(stop, self.starts[index + 1])
-            # Read rather than mapped: mapped pages would count as this process's memory.
-            with path.open("rb") as file:
-                file.seek(offset + (position - self.starts[index]) * out.strides[0])
-                file.readinto(out[position - start : end - start].data)
+            end = min(stop, self.starts[index + 1])
+            self.shards[index].read_into(frames[position - start : end - start], position - self.starts[index])
             position = end
-        return torch.from_numpy(out)
+        return torch.from_numpy(frames)
 
 
 class Utterances(Sequence[Tensor]):
-    """A stored list of [T, D] tensors."""
+    """A stored list of [T, D] tensors. `lengths` [U] gives each one's T without reading it."""
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self.parts = list(parts)
-        self.lengths = np.concatenate([np.load(part.lengths_file) for part in parts] or [np.empty(0, int)])
+    def __init__(self, shards: Sequence[Shard]) -> None:
+        self.shards = list(shards)
+        self.lengths = np.concatenate([np.empty(0, INDEX_TYPE), *(shard.lengths for shard in shards)])
         self.starts = [0, *accumulate(self.lengths.tolist())]
 
     @cached_property
     def frames(self) -> StoredFrames | Tensor:
-        frames = StoredFrames(self.parts)
-        return frames[:] if 4 * frames.shape[0] * frames.shape[1] <= RESIDENT_BYTES else frames
+        """All frames end to end, [T, D]: in memory if they are few, else on disk."""
+        frames = StoredFrames(self.shards)
+        return frames[:] if frames.nbytes <= RESIDENT_BYTES else frames
 
     @property
     def key(self) -> str:
-        return digest([part.key for part in self.parts])
+        """Stands for the frames in the keys of what is computed from them."""
+        return digest([shard.key for shard in self.shards])
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def __getitem__(self, index: Any) -> Any:
+        # Indexing a range resolves negative indices and checks the bounds.
+        positions = range(len(self))
         if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        index = range(len(self))[index]
-        return self.frames[self.starts[index] : self.starts[index + 1]]
+            return [self[position] for position in positions[index]]
+        position = positions[index]
+        return self.frames[self.starts[position] : self.starts[position + 1]]
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
@@ -113,10 +126,13 @@ class Lazy(Sequence[Tensor]):
     """`function` of each item, computed when it is read, so that large sets need not be in memory."""
 
     def __init__(self, function: Callable[[Any], Tensor], items: Sequence[Any]) -> None:
-        self.function, self.items = function, items
+        self.function = function
+        self.items = items
 
     def __len__(self) -> int:
         return len(self.items)
 
     def __getitem__(self, index: Any) -> Any:
-        return Lazy(self.function, self.items[index]) if isinstance(index, slice) else self.function(self.items[index])
+        if isinstance(index, slice):
+            return Lazy(self.function, self.items[index])
+        return self.function(self.items[index])

@@ -5,7 +5,6 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from ..errors import InputError
@@ -48,9 +47,3 @@ def digest(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
-@cache
-def code_digest() -> str:
-    """Part of every cache key, so that nothing computed by other code is served."""
-    return digest(*(file_digest(source) for source in sorted(Path(__file__).parents[1].rglob("*.py"))))

@@ -1,55 +1,75 @@
-"""Cache keys for live objects: their settings, their weights and the source of their classes."""
+"""Cache keys for live objects: their settings, their weights and the code behind them."""
 
-import hashlib
-import sys
-from functools import cache, partial
-from pathlib import Path
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from contextlib import suppress
+from functools import partial
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 
-from .files import code_digest, digest, file_digest
+from .files import digest
+from .sources import source_digest
 
 
 def fingerprint(*objects: object) -> str:
-    return digest(code_digest(), _describe(objects, ()))
+    """A key that changes with the objects' attributes, their modules' source and whatever those modules import.
+
+    Other code does not count, so pass the function or class that computes the result along with its inputs.
+    """
+    return digest(_describe(objects, ()))
 
 
 def _describe(value: Any, parents: tuple[int, ...]) -> object:
+    """Plain values whose `repr` tells all about `value`. `parents` holds the IDs of the objects around it."""
     if id(value) in parents:
         return "cycle"
-    inner = partial(_describe, parents=(*parents, id(value)))
+    describe = partial(_describe, parents=(*parents, id(value)))
     match value:
+        case None | int() | float() | str() | bytes():
+            return value
         case torch.Tensor():
-            return inner(value.detach().cpu().double().numpy())
+            return describe(value.detach().cpu().double().numpy())
         case np.ndarray():
-            return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+            return value.shape, value.dtype.str, xxhash.xxh3_128_hexdigest(value.tobytes())
         case list() | tuple():
-            return [inner(item) for item in value]
+            return [describe(item) for item in value]
         case set() | frozenset():
-            return sorted(repr(inner(item)) for item in value)
+            return sorted(repr(describe(item)) for item in value)
         case dict():
-            return [(key, inner(item)) for key, item in value.items()]
+            return [(key, describe(item)) for key, item in value.items()]
         case partial():
-            return inner((value.func, value.args, value.keywords))
+            return describe((value.func, value.args, value.keywords))
         case MethodType():
-            return inner((value.__func__, value.__self__))
+            return describe((value.__func__, value.__self__))
         case FunctionType():
-            return (
-                value.__qualname__,
-                _source(value.__module__),
-                inner([c.cell_contents for c in value.__closure__ or ()]),
-            )
+            # The bytecode tells apart lambdas of one module, and functions that have no source file.
+            inputs = (value.__code__, value.__defaults__, value.__kwdefaults__, _closure(value))
+            return value.__qualname__, source_digest(value.__module__ or ""), describe(inputs)
+        case CodeType():
+            return value.co_code, value.co_names, describe(value.co_consts)
         case type():
-            return [(kind.__qualname__, _source(kind.__module__)) for kind in value.__mro__]
-        case ModuleType() | BuiltinFunctionType():
+            return [
+                (kind.__qualname__, source_digest(kind.__module__) or describe(_methods(kind)))
+                for kind in value.__mro__
+            ]
+        case ModuleType():
+            return value.__name__, source_digest(value.__name__)
+        case BuiltinFunctionType():
             return value.__name__
-    return (inner(type(value)), inner(vars(value))) if hasattr(value, "__dict__") else repr(value)
+    attributes = describe(vars(value)) if hasattr(value, "__dict__") else repr(value)
+    return describe(type(value)), attributes
 
 
-@cache
-def _source(module: str) -> str:
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    return file_digest(path) if path.suffix == ".py" and path.is_file() else module
+def _closure(function: FunctionType) -> list[object]:
+    contents = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the variable has no value yet
+            contents.append(cell.cell_contents)
+    return contents
+
+
+def _methods(kind: type) -> list[FunctionType]:
+    """What stands for the source of a class that has no file."""
+    return [member for member in vars(kind).values() if isinstance(member, FunctionType)]

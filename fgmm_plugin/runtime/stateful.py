@@ -38,12 +38,17 @@ class Stateful(torch.nn.Module):
         self.recover(path)
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+def serialise_tensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    """The content of a safetensors file."""
     # Safetensors refuses tensors that share memory.
     copies = {
         name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
     }
-    write_file(path, safetensors.torch.save(copies, metadata))
+    return safetensors.torch.save(copies, metadata)
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    write_file(path, serialise_tensors(tensors, metadata))
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
