@@ -38,7 +38,7 @@ for condition in experiment.conditions.values():
     weights = torch.lerp(*system.shares, noisiness(system.cues(speech))[pairs.tests, None])
     fused = (system.branch_scores(speech, trained.gallery, pairs) * weights).cumsum(1) / weights.cumsum(1)
     for name, scores in zip(references(settings.nodes["model"]), fused.T, strict=True):
-        rows.setdefault(f"+ {name}", []).append(Scores(experiment.protocol, scores.nan_to_num(-100).numpy()))
+        rows.setdefault(f"+ {name}", []).append(Scores(experiment.corpus.trials, scores.nan_to_num(-100).numpy()))
 
 print("| EER (%) |", " | ".join(experiment.conditions), "|")
 above = None

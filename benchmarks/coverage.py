@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr
 
-from fgmm_plugin.data.corpus import Trials
-from fgmm_plugin.evaluation import Protocol, Scores, measure
+from fgmm_plugin.data.trials import Trials
+from fgmm_plugin.evaluation import Scores, measure
 
 TESTS_EACH = 20
 # Standard deviations of a score's parts: its model's speaker, its test's speaker, their pairing, and the rest.
@@ -13,17 +13,16 @@ SEPARATION = 2.6
 TRUE_EER = ndtr(-SEPARATION / 2 / np.linalg.norm([MODEL, TEST, PAIR, REST]))
 
 
-def all_pairs(speakers: int, tests_each: int) -> Protocol:
+def all_pairs(speakers: int, tests_each: int) -> Trials:
     owners = np.arange(speakers).repeat(tests_each)
-    tests, models = np.divmod(np.arange(len(owners) * speakers, dtype=np.int32), speakers)
-    names, trials = [f"s{i}" for i in range(speakers)], Trials(models, tests, owners[tests] == models)
-    return Protocol(names, [f"t{i}" for i in range(len(owners))], trials, names, np.arange(speakers), owners)
+    names = [f"s{i}" for i in range(speakers)]
+    return Trials.all_pairs(names, [f"t{i}" for i in range(len(owners))], [names[i] for i in owners])
 
 
-def simulate(protocol: Protocol, random: np.random.Generator) -> np.ndarray:
+def simulate(trials: Trials, random: np.random.Generator) -> np.ndarray:
     """Scores less their class's mean."""
-    models, owners = protocol.trials.models, protocol.test_speakers[protocol.trials.tests]
-    count = len(protocol.speaker_names)
+    models, owners = trials.models, trials.test_speakers[trials.tests]
+    count = len(trials.speaker_names)
     pairs = random.normal(0, PAIR, (count, count))
     pairs = np.triu(pairs) + np.triu(pairs, 1).T + random.normal(0, MODEL, (count, 1)) + random.normal(0, TEST, count)
     return pairs[models, owners] + random.normal(0, REST, len(models))
@@ -31,10 +30,10 @@ def simulate(protocol: Protocol, random: np.random.Generator) -> np.ndarray:
 
 def coverage(speakers: int, repeats: int) -> tuple[float, float]:
     """The share of EER intervals that hold the truth, and of equal systems found not to differ."""
-    protocol, random, held = all_pairs(speakers, TESTS_EACH), np.random.default_rng(speakers), []
+    trials, random, held = all_pairs(speakers, TESTS_EACH), np.random.default_rng(speakers), []
     for _ in range(repeats):
-        shared = 0.8 * simulate(protocol, random) + SEPARATION * protocol.trials.is_target
-        first, second = (measure([Scores(protocol, shared + 0.6 * simulate(protocol, random))]) for _ in range(2))
+        shared = 0.8 * simulate(trials, random) + SEPARATION * trials.is_target
+        first, second = (measure([Scores(trials, shared + 0.6 * simulate(trials, random))]) for _ in range(2))
         eer, gap = first.estimate("eer"), first.difference(second, "eer")
         held.append((eer.low <= TRUE_EER <= eer.high, gap.low <= 0 <= gap.high))
     return tuple(np.mean(held, 0))

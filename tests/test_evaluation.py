@@ -18,9 +18,9 @@ def test_intervals_cover_the_truth():
 
 
 def test_a_real_difference_is_found_and_none_is_invented():
-    protocol = all_pairs(30, 20)
-    noise = simulate(protocol, np.random.default_rng(0))
-    weak, strong = (measure([Scores(protocol, noise + gap * protocol.trials.is_target)]) for gap in (2.4, 2.7))
+    trials = all_pairs(30, 20)
+    noise = simulate(trials, np.random.default_rng(0))
+    weak, strong = (measure([Scores(trials, noise + gap * trials.is_target)]) for gap in (2.4, 2.7))
     verdicts = [a.difference(b, "eer").verdict for a, b in ((strong, weak), (weak, strong), (weak, weak))]
     assert verdicts == ["better", "worse", "no detectable difference"]
     # Their own intervals overlap: only the pairing tells them apart.
@@ -29,7 +29,7 @@ def test_a_real_difference_is_found_and_none_is_invented():
 
 def test_repeating_trials_does_not_narrow_an_interval():
     few, many = all_pairs(10, 10), all_pairs(10, 100)
-    values = simulate(few, np.random.default_rng(0)) + SEPARATION * few.trials.is_target
+    values = simulate(few, np.random.default_rng(0)) + SEPARATION * few.is_target
     repeated = values.reshape(-1, 10).repeat(10, 0).ravel()
     first, second = (measure([Scores(*pair)]).estimate("eer") for pair in ((few, values), (many, repeated)))
     assert (second.low, second.high) == pytest.approx((first.low, first.high), rel=0.1)
@@ -37,12 +37,12 @@ def test_repeating_trials_does_not_narrow_an_interval():
 
 @pytest.mark.parametrize("speakers", [2, 7, 130])
 def test_point_figures_are_exact(speakers):
-    protocol = all_pairs(speakers, 5)
-    is_target = protocol.trials.is_target
-    values = simulate(protocol, np.random.default_rng(1)) * 2 + 4 * is_target
-    found, targets, others = measure([Scores(protocol, values, 1.5)]).results(), values[is_target], values[~is_target]
+    trials = all_pairs(speakers, 5)
+    is_target = trials.is_target
+    values = simulate(trials, np.random.default_rng(1)) * 2 + 4 * is_target
+    found, targets, others = measure([Scores(trials, values, 1.5)]).results(), values[is_target], values[~is_target]
     expected = {
-        "identification_error": (values.reshape(-1, speakers).argmax(1) != protocol.test_speakers).mean(),
+        "identification_error": (values.reshape(-1, speakers).argmax(1) != trials.test_speakers).mean(),
         "eer": metrics.eer(targets, others)[0],
         "cllr": metrics.cllr(targets, others),
         "actual_dcf": (targets < np.log(99)).mean() + 99 * (others >= np.log(99)).mean(),
@@ -69,7 +69,7 @@ def test_score_files_read_alike_however_they_are_saved(tmp_path, head, line):
     (tmp_path / "s").write_bytes((head + text).encode())
     scores = read_scores(tmp_path / "s")
     assert scores.values.tolist() == [line[3] for line in LINES]
-    assert scores.protocol.trials.is_target.tolist() == [line[2] for line in LINES]
+    assert scores.trials.is_target.tolist() == [line[2] for line in LINES]
     assert scores.identification()[1].tolist() == [False, True]
 
 

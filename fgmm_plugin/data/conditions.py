@@ -3,6 +3,7 @@
 Every draw is seeded by the waveform, so it is the same in any order, process or batch.
 """
 
+import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ import scipy  # scipy.signal is slow to import, and loads on first use
 
 from ..errors import InputError
 from . import audio
-from .segments import Condition, Segment, by_speaker, find_audio
+from .corpus import MIN_BACKGROUND, Corpus
+from .segments import Condition, Coverage, Segment, by_speaker, find_audio
 
+logger = logging.getLogger(__name__)
 FORMS = "clean, white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone or short:SECONDS"
 TALKERS = 6
+MAX_TALKERS = 40
 MAX_NOISE_SECONDS = 600
 # Longer recordings hear their noise in a loop.
 LOOP_SECONDS = 30
@@ -131,7 +135,40 @@ class RandomChannel:
         )
 
 
-def parse_condition(text: str, rate: int, background: Sequence[Segment]) -> Condition | None:
+def prepare_conditions(corpus: Corpus, names: Sequence[str], rate: int) -> tuple[Corpus, dict[str, Condition | None]]:
+    """The corpus to train and test on, and the test condition of each name (None for clean), for audio at `rate`.
+
+    Noise must be new to the system. Babble's talkers are therefore taken out of the corpus's background, and
+    a noise file that is part of the corpus is refused.
+    """
+    talkers: list[Segment] = []
+    if any(name.strip().startswith("babble:") for name in names):
+        corpus, talkers = _withhold_talkers(corpus)
+    return corpus, {name: parse_condition(name, rate, talkers, corpus) for name in names}
+
+
+def _withhold_talkers(corpus: Corpus) -> tuple[Corpus, list[Segment]]:
+    """A tenth of the background speakers: at least the six who talk at once, but never more than half."""
+    n_background = len(by_speaker(corpus.background))
+    if n_background < 2 * MIN_BACKGROUND:
+        raise InputError(
+            "babble is made from background speakers who are then kept out of training, which takes at least "
+            f"{2 * MIN_BACKGROUND} and there are {n_background}; add some, or give your own babble as noise:SNR:PATH"
+        )
+    count = min(max(TALKERS, n_background // 10), n_background // 2, MAX_TALKERS)
+    corpus, talkers = corpus.withhold(count)
+    logger.warning(
+        "%d of the %d background speakers make the babble, so they are kept out of training under every condition: %s",
+        count,
+        n_background,
+        ", ".join(talkers),
+    )
+    return corpus, [segments[0] for segments in talkers.values()]
+
+
+def parse_condition(
+    text: str, rate: int, background: Sequence[Segment], corpus: Corpus | None = None
+) -> Condition | None:
     match text.strip().split(":", 2):
         case ["clean"]:
             return None
@@ -153,6 +190,13 @@ def parse_condition(text: str, rate: int, background: Sequence[Segment]) -> Cond
             noises = [Segment.whole(str(file), "", file).middle(share) for file in files[:: len(files) // 200 + 1]]
             if not noises:
                 raise InputError(f"{path}: holds no audio files")
+            used = Coverage(corpus.background + corpus.enrol + corpus.test if corpus else [])
+            for noise in noises:
+                if copies := used.sharing(noise):
+                    raise InputError(
+                        f"the noise {noise.recording.path} is the same audio as {copies[0].place}; "
+                        "use noise that is no part of the corpus"
+                    )
             return RecordedNoise(_number(text, snr), _decoded(noises, rate))
     raise InputError(f"the condition {text!r} is not one of {FORMS}")
 

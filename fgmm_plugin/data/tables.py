@@ -13,8 +13,8 @@ import polars as pl
 
 from ..errors import InputError
 from .manifests import read_list
+from .trials import MAX_TRIALS
 
-MAX_TRIALS = 50_000_000
 MAX_BYTES = 4 << 30
 LABELS = dict.fromkeys(("1", "1.0", "target", "tgt", "true"), True) | dict.fromkeys(
     ("0", "0.0", "-1", "nontarget", "non-target", "non_target", "imp", "impostor", "false"), False

@@ -5,7 +5,7 @@ from pathlib import Path
 from fgmm_plugin.data.corpus import SYNTHETIC, SYNTHETIC_MARKER, Corpus
 from fgmm_plugin.data.manifests import clean_name, read_manifest
 from fgmm_plugin.data.segments import Segment, by_speaker, find_audio, hold_out
-from fgmm_plugin.data.tables import read_table
+from fgmm_plugin.data.trial_lists import read_trials
 from fgmm_plugin.errors import InputError
 
 NAMES = {
@@ -41,7 +41,7 @@ def prepare_custom(
             parts["enrol"] += kept
             parts["test"] += held
     description = SYNTHETIC if (folder / SYNTHETIC_MARKER).exists() else ""
-    return Corpus.build(**parts, trials=read_table(trials) if trials else None, description=description).save(
+    return Corpus.build(**parts, trials=read_trials(trials) if trials else None, description=description).save(
         save_folder
     )
 
