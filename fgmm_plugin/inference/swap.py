@@ -18,7 +18,7 @@ STAGING = ".staging"
 INCOMING = ".incoming"
 INSTALLING = ".installing"
 # model.json vouches for the rest, so it is the first to go and the last to arrive.
-FIXED_FILES = ("model.json", "hyperparams.yaml", "system.safetensors")
+FIXED_FILES = ("model.json", "hyperparams.yaml", "system.safetensors", "speaker-names.json")
 SPEAKER_FILE = re.compile(r"[0-9a-f]{32}\.safetensors")
 ABANDONED_STAGING = re.compile(r"\.staging-[a-z0-9_]{8}")
 
