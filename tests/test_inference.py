@@ -48,7 +48,7 @@ def test_paths_arrays_tensors_and_batches_agree(recognizer, voices):
     tensor, expected = torch.from_numpy(samples).float(), recognizer.verify("voice01", str(path)).score
     for single in (samples, tensor, soundfile.read(path, dtype="int16")[0], np.c_[samples, samples]):
         assert recognizer.verify("voice01", single).score == pytest.approx(expected, abs=1e-3)
-    for batch in ([path, samples], tensor.expand(2, -1), [tensor.expand(2, -1), tensor[None]]):
+    for batch in ([path, samples], tensor.expand(2, -1)[..., None], [tensor.expand(2, -1), tensor[None]]):
         assert [result.score for result in recognizer.verify("voice01", batch)] == pytest.approx(
             [expected] * 2, abs=1e-3
         )

@@ -47,7 +47,7 @@ def test_an_mp3_segment_is_a_slice_of_the_whole(corpora):
     whole = soundfile.read(path, dtype="float32")[0]
     start = len(whole) // 2 - 16000
     np.testing.assert_allclose(
-        next(audio.read_spans(path, [(start, start + 32000)], 16000)), whole[start : start + 32000], atol=1e-6
+        next(audio.read_spans(path, [(start, start + 32000)], 16000)), whole[start : start + 32000], atol=1e-5
     )
 
 

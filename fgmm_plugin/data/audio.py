@@ -1,165 +1,259 @@
 """Reading audio exactly, in bounded memory, or saying why not."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-import soundfile
 import soxr
 
 from ..errors import InputError
+from . import channels
+from .decoder import Decoder, open_decoder
+from .framing import Part, split, truncated
 
 MAX_SECONDS = 3 * 3600
 RATES = (4000, 384000)
-BLOCK = 1 << 19
-SUFFIXES = {".wav", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph", ".nist", ".aif", ".aiff", ".au", ".caf"}
-# What recorders write in a header while they don't know the length yet.
-UNKNOWN_SIZES = range(0x7FFF0000, 1 << 64)
+# Files with these names are meant to hold audio, so it is an error if they cannot be read.
+SUFFIXES = {
+    *(".wav", ".wave", ".w64", ".rf64", ".bwf", ".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".raw", ".pcm"),
+    *(".sph", ".nist", ".wv1", ".wv2", ".shn", ".flac", ".wv", ".ape", ".tta"),
+    *(".mp3", ".mp2", ".m4a", ".m4b", ".aac", ".ac3", ".ogg", ".oga", ".opus", ".spx", ".wma", ".weba", ".mka"),
+    *(".amr", ".awb", ".3ga", ".gsm", ".qcp", ".dss", ".ds2", ".silk"),
+    *(".mp4", ".m4v", ".mov", ".3gp", ".3gpp", ".3g2", ".webm", ".mkv", ".avi", ".wmv", ".asf", ".flv", ".mpg"),
+}
+# From this size on, a file of unknown length has its packets counted against the limit before any is decoded.
+LARGE_FILE_BYTES = 1 << 20
+# A waveform's DC offset is estimated on its first samples.
+OFFSET_SAMPLES = 1024
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    """Encoded audio that has no path: a seekable binary file, and what to call it in messages."""
+
+    name: str
+    file: BinaryIO
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Source = Path | OpenFile
 
 
 @dataclass(frozen=True)
 class Header:
     rate: int
-    length: int
+    length: int  # the samples that the file really holds, a channel
     channels: int
-    exact: bool  # an MP3 with no length tag has only an estimate
 
 
-class _Decoder(soundfile.SoundFile):
-    def seekable(self) -> bool:
-        # Otherwise soundfile seeks after each read, and a seek can corrupt the next MP3 frames.
+def probe(source: Source) -> Header:
+    """Decodes the file only if its header cannot be relied on."""
+    with _parts_of(source) as parts:
+        rate, channel_count, length = _survey(parts)
+        if length is None:
+            with _decoder(parts) as decoder:
+                length = sum(len(block) for block in _within_limit(decoder))
+    return Header(rate, length, channel_count)
+
+
+def sample_rate(source: Source) -> int:
+    with _parts_of(source) as parts, _decoder(parts) as decoder:
+        return decoder.rate
+
+
+def has_audio_track(source: Source) -> bool:
+    """Does the content start an audio track, whole or not?"""
+    try:
+        with _parts_of(source) as parts, open_decoder(parts):
+            return True
+    except InputError:
         return False
 
 
-def probe(path: Path) -> Header:
-    with _opened(path) as (_, header):
-        return header
-
-
-def read(path: Path, rate: int) -> np.ndarray:
-    """The whole file, as mono float32 at `rate`."""
-    return next(read_spans(path, [(0, probe(path).length)], rate))
+def read(source: Source, rate: int) -> np.ndarray:
+    """The whole file with its channels mixed, as float32 [samples] at `rate`."""
+    with _parts_of(source) as parts:
+        _, channel_count, _ = _survey(parts)
+        signs = _polarity(parts) if channel_count > 1 else None
+        with _decoder(parts) as decoder:
+            blocks = (channels.mix(_finite(block, decoder.name), signs) for block in _within_limit(decoder))
+            return _joined(blocks, decoder.rate, rate)
 
 
 def read_spans(
-    path: Path, spans: Sequence[tuple[int, int]], rate: int, channel: int | None = None
+    source: Source, spans: Sequence[tuple[int, int]], rate: int, channel: int | None = None
 ) -> Iterator[np.ndarray]:
-    """Each (start, stop), in the file's own samples and in order of start, as mono float32 at `rate`."""
-    with _opened(path) as (decoder, header):
-        can_seek = decoder.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
-        # Decoded samples, from `position` on, that a later span needs too.
-        held, position = np.empty(0, np.float32), 0
+    """Each (start, stop), in the file's own samples and in order of start, as float32 [samples] at `rate`.
 
-        def blocks(start: int, stop: int, next_start: int) -> Iterator[np.ndarray]:
-            nonlocal held, position
-            if can_seek and start > position + len(held):
-                held, position = held[:0], decoder.seek(start)
-            block, kept = held, []
-            while True:
-                yield block[max(start - position, 0) : max(stop - position, 0)]
-                kept.append(block[max(next_start - position, 0) :].copy())
-                position += len(block)
-                if position >= stop:
-                    break
-                block = decoder.read(min(BLOCK, stop - position), "float32")
-                block = mono(block if channel is None else block[:, channel], str(path))
-                if not len(block) and (header.exact or position <= start):
-                    raise _truncated(path)
-                if not len(block):
-                    break
-            held = np.concatenate(kept)
-            position -= len(held)
-
-        next_starts = [start for start, _ in spans[1:]] + [header.length]
-        for (start, stop), next_start in zip(spans, next_starts, strict=True):
-            yield _resample_blocks(blocks(start, stop, next_start), stop - start, header.rate, rate)
+    channel: counted from 0; None mixes them.
+    """
+    with _parts_of(source) as parts, _decoder(parts) as decoder:
+        signs = _polarity(parts) if channel is None and decoder.channels > 1 else None
+        reader = _SpanReader(decoder, channel, signs)
+        for index, (start, stop) in enumerate(spans):
+            next_start = spans[index + 1][0] if index + 1 < len(spans) else stop
+            yield _joined(reader.pieces(start, stop, next_start), decoder.rate, rate)
 
 
 def mono(samples: np.ndarray, name: str) -> np.ndarray:
-    """[T] or [T, channels] -> float32 [T]."""
-    samples = samples.astype(np.float32, copy=False)
-    if samples.ndim == 2:
-        samples = np.einsum("tc->t", samples) / np.float32(samples.shape[1])
+    """[samples] or [samples, channels] -> float32 [samples]."""
+    samples = _finite(samples.astype(np.float32, copy=False), name)
+    return channels.mix(samples) if samples.ndim == 2 else samples
+
+
+def resample(waveform: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    """float32 [samples] at `rate` -> at `new_rate`."""
+    return waveform if rate == new_rate else _joined([waveform], rate, new_rate)
+
+
+def check_size(name: str, length: int, rate: int) -> None:
+    _check_rate(name, rate)
+    if not length:
+        raise InputError(f"{name}: empty, it holds no samples")
+    _check_seconds(name, length / rate)
+
+
+class _SpanReader:
+    """Goes through a file once, holding on only to the samples that a later span needs too."""
+
+    def __init__(self, decoder: Decoder, channel: int | None, signs: np.ndarray | None) -> None:
+        self.decoder = decoder
+        self.channel = channel
+        self.signs = signs
+        self.blocks = decoder.blocks()
+        self.decoded = 0  # the position of the next block
+        self.held: list[tuple[int, np.ndarray]] = []  # blocks, each with its position
+
+    def pieces(self, start: int, stop: int, next_start: int) -> Iterator[np.ndarray]:
+        is_far_ahead = start > self.decoded + 4 * channels.BLOCK
+        if is_far_ahead and self.decoder.can_seek:
+            self.blocks = self.decoder.blocks(start)
+            self.decoded = start
+        earlier = self.held
+        self.held = []
+        for position, block in chain(earlier, self._decode_until(stop)):
+            if position + len(block) > next_start:
+                self.held.append((position, block))
+            piece = block[max(start - position, 0) : max(stop - position, 0)]
+            yield _finite(piece, self.decoder.name)
+
+    def _decode_until(self, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+        while self.decoded < stop:
+            block = next(self.blocks, None)
+            if block is None:
+                raise truncated(self.decoder.name)
+            position = self.decoded
+            self.decoded += len(block)
+            yield position, channels.mix(block, self.signs) if self.channel is None else block[:, self.channel]
+
+
+@contextmanager
+def _parts_of(source: Source) -> Iterator[list[Part]]:
+    if isinstance(source, OpenFile):
+        yield split(source.file, source.name)
+    else:
+        with _open_path(source) as file:
+            yield split(file, str(source))
+
+
+@contextmanager
+def _decoder(parts: Sequence[Part]) -> Iterator[Decoder]:
+    with open_decoder(parts) as decoder:
+        _check_rate(decoder.name, decoder.rate)
+        _check_seconds(decoder.name, (decoder.declared_length or 0) / decoder.rate)
+        yield decoder
+
+
+def _open_path(path: Path) -> BinaryIO:
+    try:
+        if path.is_file():
+            return path.open("rb")
+        cause = "not a file" if path.exists() else "no such audio file"
+    except OSError as error:
+        cause = str(error.strerror)
+    raise InputError(f"{path}: {cause}")
+
+
+def _survey(parts: Sequence[Part]) -> tuple[int, int, int | None]:
+    """The rate, the channels and, if it shows without decoding, the length. Refuses what is plainly too long."""
+    with _decoder(parts) as decoder:
+        length = decoder.quick_length()
+    if length is not None:
+        check_size(decoder.name, length, decoder.rate)
+    elif sum(part.size for part in parts) >= LARGE_FILE_BYTES:
+        _check_packets(parts)
+    return decoder.rate, decoder.channels, length
+
+
+def _check_packets(parts: Sequence[Part]) -> None:
+    seconds = 0.0
+    for part in parts:
+        with _decoder([part]) as decoder:
+            # Packets include the encoder's padding, so the last second is left to decoding.
+            seconds += decoder.packet_seconds(at_most=MAX_SECONDS + 1) - 1
+        _check_seconds(part.name, seconds)
+
+
+def _polarity(parts: Sequence[Part]) -> np.ndarray:
+    """One choice for the whole file, so that a segment is a slice of it."""
+    with _decoder(parts) as decoder:
+        blocks = (_finite(block, decoder.name) for block in _within_limit(decoder) if len(block))
+        return channels.polarity(blocks, decoder.channels)
+
+
+def _within_limit(decoder: Decoder) -> Iterator[np.ndarray]:
+    length = 0
+    for block in decoder.blocks():
+        length += len(block)
+        _check_seconds(decoder.name, length / decoder.rate)
+        yield block
+    check_size(decoder.name, length, decoder.rate)
+
+
+def _check_rate(name: str, rate: int) -> None:
+    lowest, highest = RATES
+    if not lowest <= rate <= highest:
+        raise InputError(f"{name}: a sample rate of {rate} Hz is outside {lowest}-{highest} Hz")
+
+
+def _check_seconds(name: str, seconds: float) -> None:
+    if seconds > MAX_SECONDS:
+        raise InputError(f"{name}: too long; the limit is {MAX_SECONDS // 3600} hours")
+
+
+def _finite(samples: np.ndarray, name: str) -> np.ndarray:
     if not np.isfinite(samples).all():
         raise InputError(f"{name}: holds NaN or infinite samples")
     return samples
 
 
-def resample(waveform: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
-    return waveform if rate == new_rate else _resample_blocks(iter([waveform]), len(waveform), rate, new_rate)
+def _joined(pieces: Iterable[np.ndarray], rate: int, new_rate: int) -> np.ndarray:
+    """One waveform at `new_rate`. It grows in place, so that a long one is never held twice."""
+    if rate != new_rate:
+        pieces = _resampled(iter(pieces), rate, new_rate)
+    buffer = bytearray()
+    for piece in pieces:
+        buffer += np.ascontiguousarray(piece).data
+    return np.frombuffer(buffer, np.float32)
 
 
-def check_size(name: str, length: int, rate: int) -> None:
-    if not RATES[0] <= rate <= RATES[1]:
-        raise InputError(f"{name}: a sample rate of {rate} Hz is outside {RATES[0]}-{RATES[1]} Hz")
-    if not length:
-        raise InputError(f"{name}: empty, it holds no samples")
-    if length > MAX_SECONDS * rate:
-        raise InputError(f"{name}: {length / rate / 3600:.1f} hours long; the limit is {MAX_SECONDS // 3600} hours")
-
-
-def _resample_blocks(blocks: Iterator[np.ndarray], length: int, rate: int, new_rate: int) -> np.ndarray:
-    waveform, filled = np.empty(length * new_rate // rate + 2, np.float32), 0
-    for block in blocks if rate == new_rate else _resampled(blocks, rate, new_rate):
-        waveform[filled : filled + len(block)] = block
-        filled += len(block)
-    return waveform[:filled]
-
-
-def _resampled(blocks: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
-    stream, offset = soxr.ResampleStream(rate, new_rate, 1), None
-    for block in filter(len, blocks):
-        # The filter assumes zeros beyond the ends, so a DC offset would ring there like a click.
-        offset = block[:1024].mean() if offset is None else offset
-        yield stream.resample_chunk(block - offset)
-    yield stream.resample_chunk(np.empty(0, np.float32), last=True)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[_Decoder, Header]]:
-    if not path.is_file():
-        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such audio file'}")
-    decoder = None
-    try:
-        with path.open("rb", buffering=0) as file:
-            head = file.read(1024)
-            if not head:
-                raise InputError(f"{path}: empty file")
-            if head.startswith(b"NIST") and b"shorten" in head:
-                raise InputError(f"{path}: shorten-compressed SPHERE; convert it with `sph2pipe -f wav`")
-            if head.startswith(b"ID3") and len(head) > 10:
-                file.seek(10 + sum(byte << 7 * i for i, byte in enumerate(head[9:5:-1])))
-                head = file.read(64)
-            file.seek(0)
-            # By descriptor, so that content decides the format and the extension doesn't.
-            with _Decoder(file.fileno(), closefd=False) as decoder:
-                if _is_cut_short(decoder, head):
-                    raise _truncated(path)
-                check_size(str(path), decoder.frames, decoder.samplerate)
-                exact = decoder.format != "MP3" or re.search(b"Xing|Info", head[:64]) is not None
-                yield decoder, Header(decoder.samplerate, decoder.frames, decoder.channels, exact)
-    except soundfile.LibsndfileError as error:
-        cause = "truncated or damaged" if decoder is not None else "not readable as WAV, FLAC, MP3, Ogg or SPHERE"
-        raise InputError(f"{path}: {cause} ({error.error_string.rstrip('.')})") from None
-    except OSError as error:
-        if decoder is None and error.errno == 13:
-            raise InputError(f"{path}: {error.strerror}") from None
-        raise
-
-
-def _is_cut_short(decoder: _Decoder, head: bytes) -> bool:
-    """libsndfile quietly gives what is there, and at most notes the gap in its log."""
-    if decoder.format == "NIST":
-        declared = re.search(rb"sample_count -i (\d+)", head)
-        return declared is not None and int(declared[1]) > decoder.frames
-    if decoder.format == "OGG":
-        return "lacks an end-of-stream" in decoder.extra_info or decoder.frames in UNKNOWN_SIZES
-    sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", decoder.extra_info)
-    return sizes is not None and int(sizes[1]) not in UNKNOWN_SIZES and int(sizes[1]) > int(sizes[2]) + 1
-
-
-def _truncated(path: Path) -> InputError:
-    return InputError(f"{path}: truncated, it ends before the length that it declares")
+def _resampled(pieces: Iterator[np.ndarray], rate: int, new_rate: int) -> Iterator[np.ndarray]:
+    head = np.empty(0, np.float32)
+    for piece in pieces:
+        head = np.concatenate([head, piece]) if len(head) else piece
+        if len(head) >= OFFSET_SAMPLES:
+            break
+    if not len(head):
+        return
+    # The filter assumes zeros beyond the ends, so a DC offset would ring there like a click.
+    offset = head[:OFFSET_SAMPLES].mean()
+    resampler = soxr.ResampleStream(rate, new_rate, 1)
+    for piece in chain([head], pieces):
+        yield resampler.resample_chunk(piece - offset)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)

@@ -1,7 +1,5 @@
 """Stretches of recordings, each with its speaker."""
 
-import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..runtime.files import file_digest
 from . import audio
+from .folders import find_audio  # noqa: F401
 
 # Changes a waveform, given its rate: noise, a channel, a cut.
 Condition = Callable[[np.ndarray, int], np.ndarray]
@@ -135,30 +134,3 @@ def hold_out(segments: Sequence[Segment], every: int) -> tuple[list[Segment], li
         kept.append(replace(segment, id=f"{segment.id}-head", stop=edge))
         held.append(replace(segment, id=f"{segment.id}-tail", start=edge))
     return kept, held
-
-
-def find_audio(folder: Path) -> list[Path]:
-    """Audio files at any depth, in a fixed order, without what file managers leave behind."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    found, seen = [], set()
-    for root, folders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(root)
-        if real in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        found += [Path(root, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in audio.SUFFIXES)
-
-
-def find_named(folder: Path, pattern: re.Pattern[str], expected: str) -> list[tuple[re.Match[str], Path]]:
-    """Audio files whose lower-case path matches, in order. Of copies with one `id` group, the first."""
-    found: dict[str, tuple[re.Match[str], Path]] = {}
-    for path in find_audio(folder):
-        if name := pattern.search(path.absolute().as_posix().lower()):
-            found.setdefault(name["id"], (name, path))
-    if not found:
-        raise InputError(f"{folder}: found no {expected}")
-    return sorted(found.values(), key=lambda entry: entry[0].string)

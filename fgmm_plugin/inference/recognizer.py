@@ -11,7 +11,7 @@ from speechbrain.dataio.preprocess import AudioNormalizer
 from speechbrain.inference.interfaces import Pretrained
 from torch import Tensor
 
-from ..data.inputs import Clip, as_clips
+from ..data.inputs import Clip, as_clip, as_clips
 from ..data.manifests import clean_name
 from ..errors import InputError
 from ..frontend.speech import Waveforms
@@ -134,7 +134,7 @@ class SpeakerRecognizer(Pretrained):
         """Are two recordings of one speaker? The score and the decision, as SpeechBrain gives them."""
         system = self._roster.system
         (first, first_cues), (second, cues) = (
-            self._hear(as_clips([x], self.sample_rate)[0][0]) for x in (path_x, path_y)
+            self._hear(as_clip(x, self.sample_rate)) for x in (path_x, path_y)
         )
         gallery = self._roster.gallery_of([self._roster.train(str(path_x), self._enrolment_rows(first))])
         if system.score_norm == "posterior":

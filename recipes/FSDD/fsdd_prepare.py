@@ -4,16 +4,23 @@ import re
 from pathlib import Path
 
 from fgmm_plugin.data.corpus import Corpus
-from fgmm_plugin.data.segments import Segment, find_named
+from fgmm_plugin.data.folders import find_named
+from fgmm_plugin.data.segments import Segment
 
+# A file's name is its digit, speaker and take.
 PATTERN = re.compile(r"/(?P<id>\d_(?P<speaker>[a-z]+)_(?P<take>\d+))\.[^/]*$")
-ENROL_TAKES, TEST_TAKES = range(10), range(34, 50)
+ENROL_TAKES = range(10)
+TEST_TAKES = range(34, 50)
 
 
 def prepare_fsdd(data_folder: str | Path, save_folder: str | Path | None = None) -> Corpus:
-    found = find_named(Path(data_folder), PATTERN, "FSDD recordings, such as recordings/0_george_0.wav")
-    enrol, test = (
-        [Segment.whole(name["id"], name["speaker"], path) for name, path in found if int(name["take"]) in takes]
-        for takes in (ENROL_TAKES, TEST_TAKES)
-    )
+    """There is no background. Manifests are written to `save_folder`, if given."""
+    enrol = []
+    test = []
+    for name, path in find_named(Path(data_folder), PATTERN, "FSDD recordings, such as recordings/0_george_0.wav"):
+        take = int(name["take"])
+        if take in ENROL_TAKES:
+            enrol.append(Segment.whole(name["id"], name["speaker"], path))
+        elif take in TEST_TAKES:
+            test.append(Segment.whole(name["id"], name["speaker"], path))
     return Corpus.build(enrol, test, description="FSDD").save(save_folder)
