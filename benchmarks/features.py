@@ -13,11 +13,12 @@ def ours(paths):
     from fgmm_plugin.data.segments import Segment
     from fgmm_plugin.frontend import Cepstra, EnergyGate
     from fgmm_plugin.frontend.speech import StoredSpeech
+    from fgmm_plugin.runtime.cache import Cache
 
     def extract():
-        with tempfile.TemporaryDirectory() as cache:
+        with tempfile.TemporaryDirectory() as folder, Cache(Path(folder)) as cache:
             segments = [Segment.whole(path.name, "", path) for path in paths]
-            return StoredSpeech(segments, 16000, Path(cache)).extract(Cepstra(vad=EnergyGate()))[0].lengths
+            return StoredSpeech(segments, 16000, cache).extract(Cepstra(vad=EnergyGate()))[0].lengths
 
     return fastest(extract)
 

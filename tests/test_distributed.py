@@ -12,7 +12,7 @@ TORCHRUN = [
     "--local-addr=127.0.0.1",
     "--nproc-per-node=2",
 ]
-# Small parts and chunks, so that both ranks have work in every step.
+# Small shards and chunks, so that both ranks have work in every step.
 SCRIPT = """
 import os
 from fgmm_plugin import cli
@@ -20,7 +20,10 @@ from fgmm_plugin.system import branch
 from fgmm_plugin.frontend import speech
 from fgmm_plugin.mixture import moments, training
 
-speech.PART_SECONDS, branch.TEST_BATCH, branch.ENROL_BATCH, moments.CHUNK_CELLS["cpu"] = 20, 8, 4, 1 << 17
+speech.SHARD_SECONDS = 20
+branch.TEST_BATCH = 8
+branch.ENROL_BATCH = 4
+moments.CHUNK_CELLS["cpu"] = 1 << 17
 if os.environ.get("DYING_RANK") == os.environ["RANK"]:
     training.maximise = lambda *_: os.kill(os.getpid(), 9)
 cli.main()

@@ -10,6 +10,7 @@ from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import parse_condition
 from fgmm_plugin.data.segments import Segment
 from fgmm_plugin.frontend import Cepstra, EnergyGate, EnergyZcrVAD, NoiseMask, RabinerSambur, speech
+from fgmm_plugin.runtime.cache import Cache
 
 RATE = 16000
 VADS = [EnergyGate(), EnergyZcrVAD(), RabinerSambur()]
@@ -112,10 +113,10 @@ def test_the_noise_mask_brings_noisy_speech_closer_to_clean():
 
 def test_worker_processes_give_the_same_frames_and_plain_errors(voices, tmp_path, monkeypatch):
     monkeypatch.setattr(speech, "WORKERS_FROM_SECONDS", 0)
-    monkeypatch.setattr(speech, "PART_SECONDS", 7)
+    monkeypatch.setattr(speech, "SHARD_SECONDS", 7)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     segments = [Segment.whole("", "", path) for path in sorted(voices.glob("test/*/*.wav"))]
-    stored = speech.StoredSpeech(segments, RATE, tmp_path)
+    stored = speech.StoredSpeech(segments, RATE, Cache(tmp_path))
     for segment, frames in zip(segments, stored.extract(Cepstra())[0], strict=True):
         np.testing.assert_allclose(frames, features(Cepstra(), audio.read(segment.recording.path, RATE)), atol=1e-3)
     broken = Segment.whole("", "", write(tmp_path / "nan.wav", np.full(999, np.nan), subtype="FLOAT"))

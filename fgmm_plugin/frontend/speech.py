@@ -1,8 +1,9 @@
-"""Audio on its way to rows of features: a recipe's segments through the store, or waveforms in memory."""
+"""Audio on its way to features: a recipe's segments through the cache, or waveforms in memory."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, Self
@@ -11,23 +12,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data import audio
-from ..data.segments import Condition, Segment
+from ..data.segments import Condition, Recording, Segment
 from ..runtime.cache import Cache
 from ..runtime.files import digest
 from ..runtime.fingerprint import fingerprint
-from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup, map_in_workers
+from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from ..runtime.progress import progress
+from ..runtime.workers import map_in_workers
 from .store import Shard, Utterances
 
-# A waveform [samples] and its rate -> [T, D]; no rows means no speech.
+# A waveform [samples] and its rate -> frames [T, D]. No frames means no speech.
 Extractor = Callable[[Tensor, int], Tensor]
+# Frames [T, D] -> embeddings [R, W].
 Encoder = Callable[[Tensor], Tensor]
-PART_SECONDS = 900
+# The audio behind one cache entry. It is the most work that a kill can lose, and what ranks share out.
+SHARD_SECONDS = 900
+# With less audio than this to process, starting worker processes costs more than it saves.
 WORKERS_FROM_SECONDS = 300
 
 
 class Speech(Protocol):
+    """Some utterances, as a system sees them in training and in inference alike."""
+
     @property
     def processes(self) -> ProcessGroup: ...
 
@@ -35,43 +41,52 @@ class Speech(Protocol):
         """The same audio after a further condition."""
 
     def extract(self, *extractors: Extractor) -> Sequence[Sequence[Tensor]]:
-        """For each extractor, each utterance's frames."""
+        """For each extractor, each utterance's frames [T, D]."""
 
-    def encode(self, extractor: Extractor, encoder: Encoder) -> Sequence[Tensor]: ...
+    def encode(self, extractor: Extractor, encoder: Encoder) -> Sequence[Tensor]:
+        """Each utterance's embeddings [R, W]; none for one with no frames."""
 
 
 @dataclass(frozen=True)
 class Waveforms:
+    """`Speech` in memory, each waveform [samples] at `rate`. Each extractor runs on it once."""
+
     waveforms: Sequence[np.ndarray]
     rate: int
     processes: ProcessGroup = SINGLE_PROCESS
+    # By the extractor's ID. The extractor is kept too, so that no other object can take that ID.
     _extracted: dict[int, tuple[Extractor, list[Tensor]]] = field(default_factory=dict, init=False)
 
     def under(self, condition: Condition | None) -> Self:
-        return replace(self, waveforms=[condition(w, self.rate) for w in self.waveforms]) if condition else self
+        if condition is None:
+            return self
+        return replace(self, waveforms=[condition(waveform, self.rate) for waveform in self.waveforms])
 
     def extract(self, *extractors: Extractor) -> list[list[Tensor]]:
-        for extract in extractors:
-            if id(extract) not in self._extracted:
-                self._extracted[id(extract)] = (
-                    extract,
-                    [extract(torch.from_numpy(w), self.rate) for w in self.waveforms],
-                )
-        return [self._extracted[id(extract)][1] for extract in extractors]
+        return [self._frames(extractor) for extractor in extractors]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> list[Tensor]:
-        return [encoder(frames) if len(frames) else frames for frames in self.extract(extractor)[0]]
+        return _encode_each(self._frames(extractor), encoder)
+
+    def _frames(self, extractor: Extractor) -> list[Tensor]:
+        if id(extractor) not in self._extracted:
+            utterances = [extractor(torch.from_numpy(waveform), self.rate) for waveform in self.waveforms]
+            self._extracted[id(extractor)] = (extractor, utterances)
+        _, utterances = self._extracted[id(extractor)]
+        return utterances
 
 
 @dataclass(frozen=True)
 class StoredSpeech:
-    """Segments whose features are kept in `folder`, in parts that ranks share out and that survive a kill."""
+    """`Speech` from files, heard at `rate`, whose features are kept in the cache.
+
+    They are keyed on the audio's content, the condition, the extractor, and the code of all three.
+    """
 
     segments: Sequence[Segment]
     rate: int
     cache: Cache
     processes: ProcessGroup = SINGLE_PROCESS
-    # Seconds of work that systems share, so that each one's own time can be told.
     clock: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def __post_init__(self) -> None:
@@ -83,76 +98,136 @@ class StoredSpeech:
         return self.cache.folder
 
     def of(self, segments: Sequence[Segment]) -> Self:
+        """Other segments, with the same rate and cache."""
         return replace(self, segments=segments)
 
     def under(self, condition: Condition | None) -> Self:
-        return self.of([replace(segment, condition=condition) for segment in self.segments]) if condition else self
+        if condition is None:
+            return self
+        return self.of([replace(segment, condition=condition) for segment in self.segments])
 
     def extract(self, *extractors: Extractor) -> list[Utterances]:
-        started, groups = time.perf_counter(), list(self._groups())
-        conditions = {id(s.condition): s.condition for s in self.segments}
-        keys = {identity: fingerprint(condition) for identity, condition in conditions.items()}
-        contents = [
-            digest(self.rate, [(s.recording.digest, s.start, s.stop, keys[id(s.condition)]) for s in group])
-            for group in groups
-        ]
-        parts = [
-            [Shard(self.cache, digest(key, content)) for content in contents]
-            for key in (fingerprint(StoredSpeech, extractor) for extractor in extractors)
-        ]
-        mine = self.processes.share(range(len(groups)))
-        missing = {
-            i: {row[i]: e for row, e in zip(parts, extractors, strict=True) if not row[i].entry.is_intact()}
-            for i in mine
-        }
-        self._fill([(groups[i], wanted) for i, wanted in missing.items() if wanted])
+        started = time.perf_counter()
+        groups = _split_by_duration(self.segments, SHARD_SECONDS)
+        audio_keys = self._audio_keys(groups)
+        shards = []  # for each extractor, for each group
+        for extractor in extractors:
+            extractor_key = fingerprint(StoredSpeech, extractor)
+            shards.append([Shard(self.cache, digest(extractor_key, audio_key)) for audio_key in audio_keys])
+
+        tasks = []
+        for index in self.processes.share(range(len(groups))):
+            # By key, so that equal extractors run once.
+            wanted = {
+                row[index].key: (row[index], extractor) for row, extractor in zip(shards, extractors, strict=True)
+            }
+            missing = {shard: extractor for shard, extractor in wanted.values() if not shard.entry.is_intact()}
+            if missing:
+                tasks.append(_Task(groups[index], missing))
+        _run_tasks(tasks, self.rate)
         self.processes.wait()
+
         self.clock["features"] += time.perf_counter() - started
         self.cache.shared_work.feature_seconds += time.perf_counter() - started
-        return [Utterances(row) for row in parts]
+        return [Utterances(row) for row in shards]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:
-        sources, key = self.extract(extractor)[0].shards, fingerprint(encoder)
-        parts = [Shard(self.cache, digest(key, source.key)) for source in sources]
-        for source, part in progress("Embeddings", self.processes.share(list(zip(sources, parts, strict=True)))):
-            if not part.entry.is_intact():
-                part.write([encoder(frames) if len(frames) else frames for frames in Utterances([source])])
+        [utterances] = self.extract(extractor)
+        encoder_key = fingerprint(encoder)
+        shards = [Shard(self.cache, digest(encoder_key, source.key)) for source in utterances.shards]
+        for index in progress("Embeddings", self.processes.share(range(len(shards)))):
+            if not shards[index].entry.is_intact():
+                source = Utterances([utterances.shards[index]])
+                shards[index].write(_encode_each(source, encoder))
         self.processes.wait()
-        return Utterances(parts)
+        return Utterances(shards)
 
-    def _groups(self) -> Iterator[Sequence[Segment]]:
-        start, seconds = 0, 0.0
-        for stop, segment in enumerate(self.segments, 1):
-            seconds += segment.seconds
-            if seconds >= PART_SECONDS or stop == len(self.segments):
-                yield self.segments[start:stop]
-                start, seconds = stop, 0.0
+    def _audio_keys(self, groups: list[list[Segment]]) -> list[str]:
+        """For each group, a digest of the samples that an extractor would be given."""
+        conditions = {id(segment.condition): segment.condition for segment in self.segments}
+        condition_keys = {identity: fingerprint(condition) for identity, condition in conditions.items()}
 
-    def _fill(self, tasks: list[tuple[Sequence[Segment], dict[Shard, Extractor]]]) -> None:
-        """Write each group's parts. A file is decoded once for all its segments in the group."""
-        files = [_by_file(group) for group, _ in tasks]
-        jobs = [(task, indices) for task, own in enumerate(files) for indices in own]
+        def describe(segment: Segment) -> tuple[str, int, int, str]:
+            return segment.recording.digest, segment.start, segment.stop, condition_keys[id(segment.condition)]
 
-        @torch.inference_mode()
-        def process(job: tuple[int, list[int]]) -> list[list[np.ndarray]]:
-            group, wanted = tasks[job[0]]
-            segments = [group[index] for index in job[1]]
-            waveforms = audio.read_spans(segments[0].recording.path, [(s.start, s.stop) for s in segments], self.rate)
-            heard = (Waveforms([w], self.rate).under(s.condition) for s, w in zip(segments, waveforms, strict=True))
-            return [[rows.float().cpu().numpy() for (rows,) in one.extract(*wanted.values())] for one in heard]
-
-        work = sum(segment.seconds * len(wanted) for group, wanted in tasks for segment in group)
-        results = iter(progress("Features", map_in_workers(process, jobs, work > WORKERS_FROM_SECONDS), len(jobs)))
-        for (group, wanted), own in zip(tasks, files, strict=True):
-            rows = {i: one for indices in own for i, one in zip(indices, next(results), strict=True)}
-            for column, part in enumerate(wanted):
-                part.write([torch.from_numpy(rows[index][column]) for index in range(len(group))])
-        next(results, None)  # lets the workers and the bar finish
+        return [digest(self.rate, [describe(segment) for segment in group]) for group in groups]
 
 
-def _by_file(segments: Sequence[Segment]) -> list[list[int]]:
-    """For each file, the indices of its segments in order of start."""
-    indices: dict[Path, list[int]] = {}
-    for index in sorted(range(len(segments)), key=lambda i: segments[i].start):
-        indices.setdefault(segments[index].recording.path, []).append(index)
-    return list(indices.values())
+@dataclass(frozen=True)
+class _Task:
+    """A group of segments, and the shards to be made of it, each by its extractor."""
+
+    segments: Sequence[Segment]
+    shards: dict[Shard, Extractor]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One decoding of a recording, for all of a task's segments in it."""
+
+    task: _Task
+    recording: Recording
+    positions: list[int]  # among the task's segments, in order of start
+
+
+def _run_tasks(tasks: list[_Task], rate: int) -> None:
+    """Extract on all cores, and write each task's shards as soon as its recordings are done."""
+    readings_by_task = [_plan_readings(task) for task in tasks]
+    readings = [reading for task_readings in readings_by_task for reading in task_readings]
+    seconds = sum(segment.seconds * len(task.shards) for task in tasks for segment in task.segments)
+
+    def extract(index: int) -> list[list[np.ndarray]]:
+        return _extract_reading(readings[index], rate)
+
+    results = map_in_workers(extract, range(len(readings)), worth_it=seconds > WORKERS_FROM_SECONDS)
+    with closing(results), progress("Features", total=len(readings)) as bar:
+        for task, task_readings in zip(tasks, readings_by_task, strict=True):
+            features: dict[int, list[np.ndarray]] = {}
+            for reading in task_readings:
+                features.update(zip(reading.positions, next(results), strict=True))
+                bar.update()
+            for column, shard in enumerate(task.shards):
+                shard.write([torch.from_numpy(features[position][column]) for position in sorted(features)])
+
+
+def _plan_readings(task: _Task) -> list[_Reading]:
+    """Two channels of one file are two recordings."""
+    by_start = sorted(range(len(task.segments)), key=lambda position: task.segments[position].start)
+    positions: dict[Recording, list[int]] = defaultdict(list)
+    for position in by_start:
+        positions[task.segments[position].recording].append(position)
+    return [_Reading(task, recording, positions[recording]) for recording in positions]
+
+
+@torch.inference_mode()
+def _extract_reading(reading: _Reading, rate: int) -> list[list[np.ndarray]]:
+    """For each segment, each extractor's frames [T, D], as arrays that a worker process can send back."""
+    segments = [reading.task.segments[position] for position in reading.positions]
+    waveforms = reading.recording.read([(segment.start, segment.stop) for segment in segments], rate)
+    features = []
+    for segment, waveform in zip(segments, waveforms, strict=True):
+        speech = Waveforms([waveform], rate).under(segment.condition)
+        extracted = speech.extract(*reading.task.shards.values())
+        features.append([frames.float().cpu().numpy() for [frames] in extracted])
+    return features
+
+
+def _split_by_duration(segments: Sequence[Segment], seconds: float) -> list[list[Segment]]:
+    """Runs of consecutive segments, each but the last at least `seconds` long."""
+    groups = []
+    group: list[Segment] = []
+    group_seconds = 0.0
+    for segment in segments:
+        group.append(segment)
+        group_seconds += segment.seconds
+        if group_seconds >= seconds:
+            groups.append(group)
+            group = []
+            group_seconds = 0.0
+    if group:
+        groups.append(group)
+    return groups
+
+
+def _encode_each(utterances: Sequence[Tensor], encoder: Encoder) -> list[Tensor]:
+    return [encoder(frames) if len(frames) else frames for frames in utterances]

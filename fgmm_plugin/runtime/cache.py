@@ -24,6 +24,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from ..errors import check_range
+from .files import FileVersion, file_version
 from .stateful import serialise_tensors
 
 DEFAULT_LIMIT_GB = 20.0
@@ -158,7 +159,7 @@ class Entry:
     def __init__(self, cache: Cache, path: Path) -> None:
         self.cache = cache
         self.path = path
-        self._intact_version: tuple[int, int, int] | None = None
+        self._intact_version: FileVersion | None = None
 
     def load(self) -> dict[str, Tensor] | None:
         """The tensors that `save` stored, on the CPU, or None."""
@@ -182,30 +183,27 @@ class Entry:
     def write(self, *chunks: bytes | memoryview) -> None:
         """Store the chunks end to end, from the start of `path`. A kill leaves the old entry or the new."""
         self.cache._store(self.path, chunks)
-        self._intact_version = self._version()
+        self._intact_version = file_version(self.path)
 
     def is_intact(self) -> bool:
         """Whether `path` can be read in place. Sums the file in pieces, and only again if it has changed."""
-        try:
-            version = self._version()
-            if version != self._intact_version and not self._matches_checksum():
-                return False
-        except OSError:
+        version = file_version(self.path)
+        if version is None:
             return False
-        self._intact_version = version
-        return True
-
-    def _version(self) -> tuple[int, int, int]:
-        status = self.path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        if version != self._intact_version:
+            self._intact_version = version if self._matches_checksum() else None
+        return self._intact_version is not None
 
     def _matches_checksum(self) -> bool:
         checksum = _new_checksum(self.path)
-        with self.path.open("rb") as file:
-            content_bytes = os.fstat(file.fileno()).st_size - CHECKSUM_BYTES
-            for start in range(0, content_bytes, READ_BYTES):
-                checksum.update(file.read(min(READ_BYTES, content_bytes - start)))
-            return checksum.digest() == file.read()
+        try:
+            with self.path.open("rb") as file:
+                content_bytes = os.fstat(file.fileno()).st_size - CHECKSUM_BYTES
+                for start in range(0, content_bytes, READ_BYTES):
+                    checksum.update(file.read(min(READ_BYTES, content_bytes - start)))
+                return checksum.digest() == file.read()
+        except OSError:
+            return False
 
 
 class _Job:

@@ -2,15 +2,38 @@
 
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import InputError
 
+SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+
+
+class FileVersion(NamedTuple):
+    """Differs once a file has been written to or replaced."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def file_version(path: Path) -> FileVersion | None:
+    """None if there is no such file."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return FileVersion(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
 
 def read_text(path: Path) -> str:
+    """UTF-8 text, with or without a byte-order mark. Raises `InputError` if it cannot be read."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
@@ -31,6 +54,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def unfinished_writes(folder: Path) -> list[Path]:
+    """The scratch files of `replacing`. If nothing is writing to the folder, kills left them."""
+    return [path for path in folder.glob(".*.partial") if SCRATCH_NAME.fullmatch(path.name)]
+
+
 def write_file(path: Path, content: str | bytes) -> None:
     """Replace `path`, so that a kill, a power cut or a full disk leaves either the old file or the new."""
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -45,5 +73,6 @@ def digest(*parts: object) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A key for a file's content."""
     with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,58 +1,64 @@
-"""Dividing work among `torchrun` ranks and among cores."""
+"""Dividing work among the ranks that `torchrun` starts."""
 
-import multiprocessing
-import pickle
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.utils.data import DataLoader
-
-from ..errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-WORKER_BATCH = 32
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """The processes that do one job together. The default is this process alone."""
+    """The processes that do one job together. The default is this process alone.
+
+    `sum`, `map` and `wait` return only once every rank has called them.
+    """
 
     rank: int = 0
     size: int = 1
 
     @classmethod
     def current(cls) -> "ProcessGroup":
-        return cls(dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls()
+        if not dist.is_initialized():
+            return cls()
+        return cls(dist.get_rank(), dist.get_world_size())
 
     @property
     def is_main(self) -> bool:
+        """Whether this is the rank that writes what all have computed."""
         return self.rank == 0
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
-        return items[self.rank :: self.size] if self.size > 1 else items
+        """This rank's items, dealt in turn."""
+        if self.size == 1:
+            return items
+        return items[self.rank :: self.size]
 
     def sum(self, tensor: Tensor) -> Tensor:
+        """The sum of every rank's tensor, with this one's shape and device."""
         if self.size == 1:
             return tensor
-        total = tensor.to("cuda" if dist.get_backend() == "nccl" else "cpu", copy=True)
+        transport_device = "cuda" if dist.get_backend() == "nccl" else "cpu"
+        total = tensor.to(transport_device, copy=True)
         dist.all_reduce(total)
         return total.to(tensor.device)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Each rank computes its share, and all get every result, in order."""
-        mine = [function(item) for item in self.share(items)]
+        """Each rank computes its share, and all get every result, in order. Tensors in them should be on the CPU."""
+        local_results = [function(item) for item in self.share(items)]
         if self.size == 1:
-            return mine
-        shares: list[list[Result]] = [[] for _ in range(self.size)]
-        dist.all_gather_object(shares, mine)
-        return [shares[i % self.size][i // self.size] for i in range(len(items))]
+            return local_results
+        results_by_rank: list[list[Result]] = [[] for _ in range(self.size)]
+        dist.all_gather_object(results_by_rank, local_results)
+        results = []
+        for index in range(len(items)):
+            turn, rank = divmod(index, self.size)
+            results.append(results_by_rank[rank][turn])
+        return results
 
     def wait(self) -> None:
         if self.size > 1:
@@ -60,43 +66,3 @@ class ProcessGroup:
 
 
 SINGLE_PROCESS = ProcessGroup()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def map_in_workers(
-    function: Callable[[Item], Result], items: Sequence[Item], worth_it: bool = True
-) -> Iterator[Result]:
-    """In order, with a forked process a core. Threads would queue for the interpreter between small operations.
-
-    Where there is no safe fork, a worker would spend longer importing torch than it saves.
-    """
-    workers = min(torch.get_num_threads(), len(items))
-    if not worth_it or workers < 2 or sys.platform != "linux" or multiprocessing.current_process().daemon:
-        yield from map(function, items)
-        return
-
-    def run(batch: list[Item]) -> bytes:
-        # Pickled here, or torch would pass each tensor by shared memory and wrap errors in their tracebacks.
-        try:
-            return pickle.dumps(list(map(function, batch)))
-        except InputError as error:
-            return pickle.dumps(error)
-
-    size = max(1, min(WORKER_BATCH, len(items) // (8 * workers)))
-    source: Any = items
-    loader = DataLoader(
-        source, size, collate_fn=run, num_workers=workers, multiprocessing_context="fork", generator=torch.Generator()
-    )
-    for results in map(pickle.loads, loader):
-        if isinstance(results, InputError):
-            raise results
-        yield from results

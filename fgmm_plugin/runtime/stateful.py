@@ -16,10 +16,12 @@ class Stateful(torch.nn.Module):
     """Buffers take their shape from training, and again from whatever state is loaded into them."""
 
     def declare(self, *names: str) -> None:
+        """Make empty buffers, for training to fill."""
         for name in names:
             self.register_buffer(name, torch.empty(0))
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        # Torch copies into buffers in place, so each first takes the stored shape and type.
         for name, buffer in self.named_buffers(recurse=False, remove_duplicate=False):
             if prefix + name in state_dict:
                 setattr(self, name, torch.empty_like(state_dict[prefix + name], device=buffer.device))
@@ -42,14 +44,17 @@ def serialise_tensors(tensors: dict[str, Tensor], metadata: dict[str, str] | Non
     """The content of a safetensors file."""
     # Safetensors refuses tensors that share memory.
     copies = {
-        name: t.detach().to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in tensors.items()
     }
     return safetensors.torch.save(copies, metadata)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    """Replace `path` with a safetensors file."""
     write_file(path, serialise_tensors(tensors, metadata))
 
 
 def load_tensors(path: Path) -> dict[str, Tensor]:
+    """Read rather than mapped, since a mapped file could not be replaced on Windows."""
     return safetensors.torch.load(path.read_bytes())

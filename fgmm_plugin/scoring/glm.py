@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad, softplus
 
 from ..errors import InputError
-from ..runtime.parallel import one_thread
 from ..runtime.stateful import Stateful
+from ..runtime.workers import one_thread
 
 # How firmly the two ends are tied together, in units of the loss.
 TIE = 0.002
