@@ -5,7 +5,7 @@ from fgmm_plugin import FGMM, InputError
 from fgmm_plugin.config.layers import walk
 from fgmm_plugin.config.settings import HPARAMS, Settings
 from fgmm_plugin.frontend import RabinerSambur
-from fgmm_plugin.inference.model_folder import SAFE_TAGS
+from fgmm_plugin.inference.safe_yaml import SAFE_TAGS
 
 
 def compose(recipe="custom", **overrides):

@@ -5,14 +5,54 @@ import shutil
 import signal
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+import safetensors.torch
+import torch
 from helpers import ROOT, say, snapshot, write
 
 from fgmm_plugin import InputError, SpeakerRecognizer
+from fgmm_plugin.inference import roster
+from fgmm_plugin.inference.model_folder import ModelFolder, own_files
 
 FORMAT_1 = ROOT / "tests/data/format-1"
+DAMAGE = {
+    "truncated": lambda path: path.write_bytes(path.read_bytes()[:-25]),
+    "emptied": lambda path: path.write_bytes(b""),
+    "header zeroed": lambda path: zero_block(path, 0),
+    "model zeroed": lambda path: zero_block(path, 1024),
+    "features zeroed": lambda path: zero_block(path, path.stat().st_size // 2),
+}
+
+
+def zero_block(path, start):
+    with path.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(512))
+
+
+def file_of(model, name):
+    return ModelFolder(model).speaker_path(name)
+
+
+def roster_of(model):
+    folder = ModelFolder(model)
+    return roster.Roster(folder, folder.load_system())
+
+
+def copy_of_format_1(name, tmp_path):
+    return shutil.copytree(FORMAT_1 / name, tmp_path / name)
+
+
+def rewrite_format_1(path, change):
+    """Store `change(key, tensor)` for each tensor, as the release that had no checksums would."""
+    with safetensors.safe_open(path, "pt") as file:
+        metadata = file.metadata()
+    tensors = safetensors.torch.load(path.read_bytes())
+    safetensors.torch.save_file({key: change(key, tensor) for key, tensor in tensors.items()}, path, metadata)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.json")))
@@ -54,7 +94,7 @@ def test_a_models_yaml_cannot_run_code(model, tmp_path, value):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("pattern", ["model.json", "hyperparams.yaml", "system.safetensors", "speakers/*"])
+@pytest.mark.parametrize("pattern", ["model.json", "hyperparams.yaml", "system.safetensors"])
 def test_a_truncated_model_is_named(fgmm, model, pattern):
     path = next(model.glob(pattern))
     path.write_bytes(path.read_bytes()[:-25])
@@ -62,8 +102,8 @@ def test_a_truncated_model_is_named(fgmm, model, pattern):
 
 
 def test_a_newer_format_and_a_wrong_folder(fgmm, model):
-    (model / "model.json").write_text('{"format_version": 2}')
-    fgmm("speakers", model).refused("format 2", "upgrade")
+    (model / "model.json").write_text('{"format_version": 3}')
+    fgmm("speakers", model).refused("format 3", "upgrade")
     fgmm("speakers", model / "nothing").refused("no such model folder")
 
 
@@ -77,14 +117,20 @@ def test_a_full_disk_leaves_the_model_whole(fgmm, model, tmp_path, monkeypatch):
     assert snapshot(model) == before
 
 
-def test_a_kill_leaves_the_model_whole_and_unlocked(model, tmp_path):
+def test_a_kill_leaves_the_model_whole_and_remove_clears_its_voice_data(model, tmp_path):
     path, before = write(tmp_path / "a.wav", say(0)), snapshot(model)
     script = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9); from fgmm_plugin.cli import main; main()"
     assert (
         subprocess.run([sys.executable, "-c", script, "enroll", model, "voice00", path]).returncode == -signal.SIGKILL
     )
     assert before.items() <= snapshot(model).items()
-    SpeakerRecognizer.from_hparams(model).enroll("voice00", path)
+    [leftover] = snapshot(model).keys() - before.keys()
+    users_file = model / "speakers/.notes.partial"
+    users_file.write_text("mine")
+    SpeakerRecognizer.from_hparams(model).remove("voice00")
+    assert not leftover.exists()
+    assert users_file.exists()
+    assert not any(b"voice00" in content for content in snapshot(model).values())
 
 
 def test_enrolments_at_once_lose_nothing(model):
@@ -102,3 +148,182 @@ def test_enrolments_at_once_lose_nothing(model):
     assert first.verify("shared", say(70, take=9)).score == pytest.approx(
         first.verify("whole", say(70, take=9)).score, abs=1e-3
     )
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_speaker_is_named_blocks_nobody_else_and_can_be_removed(fgmm, model, damage):
+    loaded = SpeakerRecognizer.from_hparams(model)
+    names, score = loaded.speakers, loaded.verify("voice00", say(0)).score
+    loaded.identify(say(1))
+    DAMAGE[damage](file_of(model, "voice01"))
+    for recognizer in (loaded, SpeakerRecognizer.from_hparams(model)):
+        assert recognizer.speakers == names
+        assert recognizer.verify("voice00", say(0)).score == score
+        with pytest.raises(InputError, match=r"'voice01'.*damaged"):
+            recognizer.verify("voice01", say(1))
+        with pytest.raises(InputError, match=r"'voice01'.*damaged"):
+            recognizer.identify(say(0))
+        with pytest.raises(InputError, match=r"'voice01'.*damaged"):
+            recognizer.enroll("voice01", say(1))
+    listed = fgmm("speakers", model, "--json")
+    assert listed.json() == names
+    assert "'voice01'" in listed.err
+    fgmm("remove", model, "voice01").ok()
+    assert loaded.identify(say(0)).nearest == "voice00"
+
+
+def test_a_damaged_speaker_can_be_replaced(model):
+    recognizer = SpeakerRecognizer.from_hparams(model)
+    recognizer.enroll('Zoë "Z"', say(1))
+    score = recognizer.verify('Zoë "Z"', say(1, take=1)).score
+    DAMAGE["emptied"](file_of(model, 'Zoë "Z"'))
+    assert 'Zoë "Z"' in recognizer.speakers
+    recognizer.enroll('Zoë "Z"', say(1), replace=True)
+    assert recognizer.verify('Zoë "Z"', say(1, take=1)).score == score
+
+
+def test_one_speakers_file_cannot_stand_for_another(model):
+    shutil.copy(file_of(model, "voice00"), file_of(model, "voice01"))
+    with pytest.raises(InputError, match=r"'voice01'.*holds the speaker 'voice00'"):
+        SpeakerRecognizer.from_hparams(model).verify("voice01", say(0))
+
+
+def test_speakers_are_tied_to_their_system(fgmm, model, trained):
+    other = trained(seed=5) / "model"
+    loaded = SpeakerRecognizer.from_hparams(model)
+    score = loaded.verify("voice00", say(0)).score
+    loaded.identify(say(0))
+    shutil.copy(file_of(other, "voice01"), file_of(model, "voice01"))
+    with pytest.raises(InputError, match="'voice01' was enrolled with another system"):
+        loaded.verify("voice01", say(1))
+    assert loaded.verify("voice00", say(0)).score == score
+
+    shutil.copytree(other, model, dirs_exist_ok=True)
+    for call in (
+        lambda: loaded.verify("voice00", say(0)),
+        lambda: loaded.identify(say(0)),
+        lambda: loaded.enroll("new", say(30)),
+        lambda: loaded.remove("voice00"),
+    ):
+        with pytest.raises(InputError, match="trained again since it was loaded; load it again"):
+            call()
+    expected = SpeakerRecognizer.from_hparams(other).verify("voice00", say(0)).score
+    assert SpeakerRecognizer.from_hparams(model).verify("voice00", say(0)).score == expected != score
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.json")))
+def test_format_1_speakers_are_checked_against_their_features(name, tmp_path):
+    model = copy_of_format_1(name, tmp_path)
+    path, files = file_of(model, "voice00"), sorted(model.rglob("*"))
+    original = path.read_bytes()
+
+    # Another machine's rounding passes, and reading writes nothing.
+    random = torch.Generator().manual_seed(0)
+    rewrite_format_1(path, lambda _, tensor: tensor * (1 + 1e-5 * torch.randn(tensor.shape, generator=random)))
+    assert roster_of(model).problems() == []
+    assert sorted(model.rglob("*")) == files
+
+    def half_zeroed(key, tensor):
+        if key.endswith(part):
+            tensor.view(-1)[: tensor.numel() // 2] = 0
+        return tensor
+
+    for part in ("model", "rows"):  # noqa: B007
+        path.write_bytes(original)
+        rewrite_format_1(path, half_zeroed)
+        [problem] = roster_of(model).problems()
+        assert "'voice00' has a damaged file" in problem
+
+
+def test_a_foreign_format_1_speaker_is_refused(model, tmp_path):
+    """One has the shape of the host's models but not their values, one another shape, and one the older format."""
+    host = copy_of_format_1("t2_uv", tmp_path)
+    rewrite_format_1(file_of(host, "voice00"), lambda key, tensor: tensor.roll(1, -1) if "model" in key else tensor)
+    shutil.copy(file_of(FORMAT_1 / "t2_um", "voice01"), file_of(host, "voice01"))
+    assert [line.count("another system") for line in roster_of(host).problems()] == [1, 1]
+    shutil.copy(file_of(FORMAT_1 / "t2_uv", "voice00"), file_of(model, "voice00"))
+    with pytest.raises(InputError, match="'voice00' was enrolled with another system"):
+        SpeakerRecognizer.from_hparams(model).verify("voice00", say(0))
+
+
+def test_a_format_1_model_from_another_random_start_is_no_damage(tmp_path):
+    model = copy_of_format_1("no_background", tmp_path)
+    speakers = roster_of(model)
+    speaker = speakers.speaker("voice00", with_features=True)
+    other_start = speakers.train("voice00", [speaker.features[0].roll(77, 0)]).models[0].tensors
+    assert not torch.allclose(other_start, speaker.models[0].tensors, atol=0.5)
+    rewrite_format_1(file_of(model, "voice00"), lambda key, tensor: other_start if "model" in key else tensor)
+    assert roster_of(model).problems() == []
+
+    someone_else = speakers.speaker("voice01").models[0].tensors
+    rewrite_format_1(file_of(model, "voice00"), lambda key, tensor: someone_else if "model" in key else tensor)
+    assert len(roster_of(model).problems()) == 1
+
+
+def test_a_format_1_speaker_whose_name_is_lost_goes_by_the_files(fgmm, tmp_path):
+    model = copy_of_format_1("t2_uv", tmp_path)
+    path = file_of(model, "voice01")
+    DAMAGE["truncated"](file_of(model, "voice00"))
+    DAMAGE["emptied"](path)
+    assert fgmm("speakers", model, "--json").json() == sorted([path.name, "voice00"])
+    fgmm("remove", model, path.name).ok()
+    assert fgmm("speakers", model, "--json").json() == ["voice00"]
+
+
+def test_a_speakers_extra_tensors_are_kept(model):
+    speakers = roster_of(model)
+    speaker = speakers.speaker("voice00", with_features=True)
+    with speakers.folder.changing():
+        speakers.folder.write_speaker(replace(speaker, extras={"0.rows": torch.tensor(2.5)}))
+    assert roster_of(model).speaker("voice00").extras == {"0.rows": 2.5}
+    assert not ModelFolder.is_as_created(model)
+
+
+def test_only_our_files_count_as_ours(model):
+    ours = set(snapshot(model))
+    for name in ("README.md", "speakers/mine.safetensors", "speakers/.notes.partial"):
+        (model / name).write_text("mine")
+    assert set(own_files(model)) == ours
+    assert ModelFolder.is_as_created(model)
+    assert len(SpeakerRecognizer.from_hparams(model).speakers) == 6
+    (model / "model.json").write_text('{"architecture": "someone else\'s"}')
+    assert own_files(model) == []
+
+
+def test_galleries_that_another_process_made_stale_are_freed(model):
+    reader, writer = roster_of(model), SpeakerRecognizer.from_hparams(model)
+    stale = [
+        weakref.ref(reader.gallery()),
+        weakref.ref(reader.gallery("voice00")),
+        weakref.ref(reader.gallery("voice01")),
+    ]
+    kept = reader.gallery("voice02")
+    writer.enroll("voice00", say(0))
+    writer.remove("voice01")
+    assert "voice01" not in reader.gallery().names
+    assert [gallery() for gallery in stale] == [None, None, None]
+    assert reader.gallery() is reader.gallery()
+    assert reader.gallery("voice02") is kept
+
+
+def test_a_speaker_removed_in_the_middle_of_a_call_is_simply_gone(model, monkeypatch):
+    recognizer, other = SpeakerRecognizer.from_hparams(model), SpeakerRecognizer.from_hparams(model)
+    read_speaker = roster.read_speaker
+
+    def remove_then_read(path):
+        for name in ("voice01", "voice02"):
+            if path == file_of(model, name):
+                other.remove(name)
+        return read_speaker(path)
+
+    monkeypatch.setattr(roster, "read_speaker", remove_then_read)
+    with pytest.raises(InputError, match="no speaker 'voice01' is enrolled"):
+        recognizer.verify("voice01", say(1))
+    assert recognizer.identify(say(0)).nearest == "voice00"
+    assert "voice02" not in recognizer.speakers
+
+
+def test_verifying_one_speaker_looks_at_no_other(model, monkeypatch):
+    score = SpeakerRecognizer.from_hparams(model).verify("voice00", say(0)).score
+    monkeypatch.delattr(ModelFolder, "speaker_files")
+    assert SpeakerRecognizer.from_hparams(model).verify("voice00", say(0)).score == score

@@ -1,6 +1,7 @@
 """The commands that use a model folder."""
 
 import json
+import logging
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +12,8 @@ from .arguments import Command, Commands, Parser
 
 if TYPE_CHECKING:
     from ..inference.recognizer import SpeakerRecognizer
+
+logger = logging.getLogger(__name__)
 
 
 def declare(commands: Commands) -> None:
@@ -90,7 +93,10 @@ def identify(options: Namespace) -> None:
 
 
 def speakers(options: Namespace) -> None:
-    names = _open(options).speakers
+    recognizer = _open(options)
+    names = recognizer.speakers
+    for problem in recognizer.unusable_speakers():
+        logger.warning("%s", problem)
     print(json.dumps(names) if options.json else "\n".join(names))
 
 

@@ -1,173 +1,279 @@
 """A trained system on disk. No file is a pickle, and each changes only by being replaced whole.
 
-model.json           the format version, the sample rate, checksums and facts about training
-hyperparams.yaml     the front ends, back-ends and scorer
-system.safetensors   what training learnt
-speakers/            a safetensors file for each speaker, named by a hash, with the name inside
+    model.json           the format version, the sample rate, checksums and metadata about training
+    hyperparams.yaml     the front ends, back-ends and scorer
+    system.safetensors   what training learnt
+    speakers/            a file for each speaker; see `speaker_file`
+    speaker-names.json   the names again, so that a speaker whose file is damaged can still be named
+
+Writers hold the folder's lock. Readers need none and write nothing, so a folder may be read-only.
 """
 
 import hashlib
 import io
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from safetensors import SafetensorError, safe_open
-from torch import Tensor
-from yaml import Node
+from safetensors import SafetensorError
 
-from ..config.layers import STANDARD, dump, read_layer, walk
+from ..config.layers import dump, read_layer
 from ..config.settings import build
 from ..errors import InputError, one_line
-from ..runtime.files import file_digest, read_text, write_file
-from ..runtime.stateful import save_tensors
-from ..system.branch import Models
+from ..runtime.files import file_digest, file_version, read_text, unfinished_writes, write_file
+from ..runtime.stateful import load_tensors
 from ..system.system import System
 from ..system.training import Trained
+from . import speaker_file
+from .migration import upgrade_state
+from .safe_yaml import check_safe
+from .speaker_file import Speaker
+from .swap import clear_abandoned_staging, finish_swap, swap_is_pending
 
-FORMAT_VERSION = 1
-CHECKED = ("hyperparams.yaml", "system.safetensors")
-# All that a model's YAML may name unless it is trusted. None of these writes files or runs other code when built.
-_CLASSES = {
-    "fgmm_plugin": "GMM FGMM T2FGMM FCM GustafsonKessel system.System scoring.Calibration",
-    "fgmm_plugin.backends": "MixtureBackend Type2Backend SessionBackend EmbeddingBackend IVector TrainedNetwork "
-    "PretrainedNetwork FunctionEncoder Resemblyzer",
-    "fgmm_plugin.frontend": "Cepstra EnergyGate EnergyZcrVAD NoiseMask RabinerSambur ToolkitFeatures Waveform",
-    "fgmm_plugin.data.conditions": "ColouredNoise RandomChannel Shortened Telephone",
-    "speechbrain.lobes": "features.Fbank features.MFCC models.Xvector.Xvector models.ECAPA_TDNN.ECAPA_TDNN",
-}
-SAFE_TAGS = (
-    {f"!new:{module}.{name}" for module, names in _CLASSES.items() for name in names.split()}
-    | {"!name:torch.nn.LeakyReLU", "!name:torch.nn.ReLU"}
-    | {STANDARD + kind for kind in ("map", "seq", "str", "int", "float", "bool", "null")}
-)
-
-
-@dataclass(frozen=True)
-class Speaker:
-    name: str
-    models: list[Models]  # for each branch
-    rows: list[Tensor]  # for each branch, what the model was made from, so that audio can be added
-    heard: tuple[str, ...] = ()  # digests of the audio enrolled since training
+FORMAT_VERSION = 2
+METADATA_FILE = "model.json"
+HYPERPARAMS_FILE = "hyperparams.yaml"
+STATE_FILE = "system.safetensors"
+NAMES_FILE = "speaker-names.json"
+SPEAKERS_FOLDER = "speakers"
+SYSTEM_FILES = (HYPERPARAMS_FILE, STATE_FILE)
+# What reading a damaged file, or computing with its content, can raise.
+DAMAGE_ERRORS = (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError)
 
 
 class ModelFolder:
+    """A model folder as it was when opened. Its speakers may change afterwards, but not its system.
+
+    metadata: the content of model.json.
+    system_identity: a digest of all that speakers' models depend on. Each speaker file carries it.
+    """
+
     def __init__(self, path: Path) -> None:
-        self.path, described = path, path / "model.json"
-        if not described.is_file():
-            hint = f"; did you mean {path / 'model'}?" if (path / "model/model.json").is_file() else ""
-            raise InputError(f"{path}: {'not a model folder' if path.exists() else 'no such model folder'}{hint}")
-        with _reading(described):
-            self.facts: dict[str, Any] = json.loads(read_text(described))
-            if (version := self.facts["format_version"]) != FORMAT_VERSION:
+        self.path = path
+        _await_swap(path)
+        metadata_path = path / METADATA_FILE
+        if not metadata_path.is_file():
+            raise InputError(f"{path}: {_why_no_model(path)}")
+        with _reading(metadata_path):
+            self._metadata_version = file_version(metadata_path)
+            self.metadata: dict[str, Any] = json.loads(read_text(metadata_path))
+            self.format_version = int(self.metadata["format_version"])
+            if self.format_version > FORMAT_VERSION:
                 raise InputError(
-                    f"{path}: model format {version} is newer than this release, which reads {FORMAT_VERSION}; "
-                    "upgrade fgmm_plugin"
+                    f"{path}: model format {self.format_version} is newer than this release, which reads up to "
+                    f"{FORMAT_VERSION}; upgrade fgmm_plugin"
                 )
-            self.sample_rate = int(self.facts["sample_rate"])
+            self.sample_rate = int(self.metadata["sample_rate"])
+            self.system_identity = _system_identity(self.metadata)
 
     @classmethod
     def create(cls, path: Path, hyperparams: str, trained: Trained) -> None:
-        write_file(path / "hyperparams.yaml", hyperparams)
-        trained.system.save(path / "system.safetensors")
+        """Write a trained system and its speakers into a new folder. `hyperparams` is the system's YAML."""
+        write_file(path / HYPERPARAMS_FILE, hyperparams)
+        trained.system.save(path / STATE_FILE)
+        checksums = {name: _checksum(path / name) for name in SYSTEM_FILES}
+        metadata = {"format_version": FORMAT_VERSION, "checksums": checksums} | trained.facts
+        identity = _system_identity(metadata)
+
         for index, name in enumerate(trained.gallery.names):
-            models = [own[index : index + 1] for own in trained.gallery.models]
-            _write_speaker(path, Speaker(name, models, [own[index] for own in trained.rows]))
-        checksums = {name: _checksum(path / name) for name in CHECKED} | {"speakers": _listing(path)}
-        facts = {"format_version": FORMAT_VERSION, "checksums": checksums} | trained.facts
-        write_file(path / "model.json", json.dumps(facts, indent=2) + "\n")
+            models = [branch_models[index : index + 1] for branch_models in trained.gallery.models]
+            features = [branch_features[index] for branch_features in trained.rows]
+            speaker_file.write_speaker(path / SPEAKERS_FOLDER, Speaker(name, models, features), identity)
+        _write_names(path, trained.gallery.names)
+        checksums["speakers"] = _speakers_digest(path, FORMAT_VERSION)
+        write_file(path / METADATA_FILE, json.dumps(metadata, indent=2) + "\n")
 
     @classmethod
     def is_as_created(cls, path: Path) -> bool:
         """Whether a recipe wrote this folder, and nobody has been enrolled or removed since."""
         try:
-            return cls(path).facts["checksums"]["speakers"] == _listing(path)
-        except (InputError, KeyError):
+            folder = cls(path)
+            return folder.metadata["checksums"]["speakers"] == _speakers_digest(path, folder.format_version)
+        except DAMAGE_ERRORS:
             return False
 
     def load_system(self, trust: bool = False) -> System:
-        source = self.path / "hyperparams.yaml"
+        """trust: allow classes from outside this package, which can run any code."""
+        source = self.path / HYPERPARAMS_FILE
         layer = read_layer(source)
-        if not trust and (unsafe := [part for node in layer.values() for part in walk(node) if not _is_safe(part)]):
-            raise InputError(
-                f"{source} line {unsafe[0].start_mark.line + 1}: names something outside fgmm_plugin, which "
-                "could run any code. If you trust the model, pass --trust or trust=True"
-            )
-        for name in CHECKED:
-            with _reading(self.path / name):
-                if _checksum(self.path / name) != self.facts["checksums"][name]:
-                    raise ValueError("it differs from the file that was saved")
+        if not trust:
+            check_safe(layer, source)
+        with _reading(self.path / STATE_FILE):
+            state = load_tensors(self.path / STATE_FILE)
+        self._check_system_files()
+
         # Built from the checked nodes rather than the file, so that no other parser reads it differently.
         system = build(io.StringIO(dump(layer)), "system", source)
-        with _reading(self.path / "system.safetensors"):
-            system.use_norm(self.facts["score_norm"])
-            system.recover(self.path / "system.safetensors")
+        with _reading(self.path / STATE_FILE):
+            if self.format_version == 1:
+                state = upgrade_state(state, self.metadata)
+            system.use_norm(self.metadata["score_norm"])
+            system.load_state_dict(state)
         return system
 
+    def check_not_retrained(self) -> None:
+        """Refuse to go on if the folder now holds another system, whose speakers would be scored wrongly."""
+        _await_swap(self.path)
+        if file_version(self.path / METADATA_FILE) == self._metadata_version:
+            return
+        current = ModelFolder(self.path)
+        if current.system_identity != self.system_identity:
+            raise InputError(f"{self.path}: was trained again since it was loaded; load it again")
+        self._metadata_version = current._metadata_version
+
     def speaker_files(self) -> list[Path]:
-        return sorted((self.path / "speakers").glob("*.safetensors"))
+        return _speaker_files(self.path)
 
-    def speaker_file(self, name: str) -> Path:
-        return _speaker_file(self.path, name)
+    def speaker_path(self, name: str) -> Path:
+        """Where this speaker's file is, or would be."""
+        return self.path / SPEAKERS_FOLDER / speaker_file.file_name(name)
 
-    def read_speaker(self, path: Path, n_branches: int, with_rows: bool = False) -> Speaker:
-        with _reading(path), safe_open(path, "pt") as file:
-            described, branches = file.metadata(), range(n_branches)
-            # Copies, since a mapped file could not be replaced on Windows.
-            models = [
-                Models(*(file.get_tensor(f"{i}.{part}").clone() for part in ("model", "moments"))) for i in branches
-            ]
-            rows = [file.get_tensor(f"{i}.rows").clone() for i in branches if with_rows]
-            return Speaker(described["name"], models, rows, tuple(described["heard"].split()))
+    def speaker_names(self) -> dict[Path, str]:
+        """Each speaker file's speaker, damaged or not. Where the name is lost, the file's own name stands in."""
+        recorded = _read_names(self.path)
+        return {
+            path: recorded.get(path.name) or speaker_file.stored_name(path) or path.name
+            for path in self.speaker_files()
+        }
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Hold the lock that `write_speaker` and `delete_speaker` need, and clear what killed writers left."""
+        self.check_not_retrained()
+        with locked(self.path):
+            self.check_not_retrained()
+            for leftover in _leftovers(self.path):
+                leftover.unlink(missing_ok=True)
+            yield
 
     def write_speaker(self, speaker: Speaker) -> None:
-        _write_speaker(self.path, speaker)
+        speaker_file.write_speaker(self.path / SPEAKERS_FOLDER, speaker, self.system_identity)
+        self._update_names()
 
-    def lock(self) -> FileLock:
-        return FileLock(self.path / ".lock")
+    def delete_speaker(self, path: Path) -> None:
+        path.unlink()
+        self._update_names()
+        # A killed run leaves copies of its speakers beside the model.
+        clear_abandoned_staging(self.path.parent)
+
+    def _update_names(self) -> None:
+        names = {path.name: name for path, name in self.speaker_names().items() if name != path.name}
+        if names == _read_names(self.path):
+            return
+        try:
+            _write_names(self.path, names.values())
+        except OSError:
+            # The speaker's change is made, and must not be reported as failed. No list is better than a stale one.
+            (self.path / NAMES_FILE).unlink(missing_ok=True)
+
+    def _check_system_files(self) -> None:
+        for name in SYSTEM_FILES:
+            with _reading(self.path / name):
+                if _checksum(self.path / name) != self.metadata["checksums"][name]:
+                    self.check_not_retrained()
+                    raise ValueError("it differs from the file that was saved")
 
 
-def _is_safe(node: Node) -> bool:
-    # HyperPyYAML reads text in round brackets as a tuple, and parses it again with no limit on its tags.
-    is_tuple = isinstance(node.value, str) and node.value.lstrip().startswith("(")
-    return node.tag in SAFE_TAGS and not (is_tuple and re.search(r"[^\d\s().,-]", node.value))
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Hold the lock that enrolment, removal and a rerun's swap share. `path` need not hold a model yet."""
+    lock = FileLock(path / ".lock")
+    try:
+        lock.acquire()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be changed ({error.strerror}); copy it to a writable folder") from None
+    try:
+        finish_swap(path)
+        yield
+    finally:
+        lock.release()
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+def own_files(path: Path) -> list[Path]:
+    """The files in a model folder that this package wrote, but for the lock. Empty if it is no model folder."""
+    try:
+        metadata = json.loads(read_text(path / METADATA_FILE))
+        is_model = "format_version" in metadata and STATE_FILE in metadata["checksums"]
+    except DAMAGE_ERRORS:
+        return []
+    if not is_model:
+        return []
+    top_files = [path / name for name in (METADATA_FILE, *SYSTEM_FILES, NAMES_FILE)]
+    return [file for file in top_files if file.is_file()] + _speaker_files(path) + _leftovers(path)
 
 
-def _speaker_file(folder: Path, name: str) -> Path:
-    return folder / "speakers" / f"{_hash(name)}.safetensors"
+def _await_swap(path: Path) -> None:
+    """If a rerun is moving its model in, wait for it. If it was killed meanwhile, finish for it."""
+    if swap_is_pending(path):
+        with locked(path):
+            pass
 
 
-def _write_speaker(folder: Path, speaker: Speaker) -> None:
-    tensors: dict[str, Tensor] = {}
-    for i, (models, rows) in enumerate(zip(speaker.models, speaker.rows, strict=True)):
-        tensors |= {f"{i}.model": models.tensors, f"{i}.moments": models.moments, f"{i}.rows": rows}
-    save_tensors(_speaker_file(folder, speaker.name), tensors, {"name": speaker.name, "heard": " ".join(speaker.heard)})
+def _why_no_model(path: Path) -> str:
+    if not path.exists():
+        return "no such model folder"
+    if (path / "model" / METADATA_FILE).is_file():
+        return f"not a model folder; did you mean {path / 'model'}?"
+    return "not a model folder"
+
+
+def _speaker_files(path: Path) -> list[Path]:
+    candidates = (path / SPEAKERS_FOLDER).glob("*.safetensors")
+    speakers = [file for file in candidates if speaker_file.FILE_NAME.fullmatch(file.name)]
+    return sorted(speakers, key=lambda file: file.name)
+
+
+def _leftovers(path: Path) -> list[Path]:
+    return unfinished_writes(path) + unfinished_writes(path / SPEAKERS_FOLDER)
+
+
+def _read_names(path: Path) -> dict[str, str]:
+    """File name -> speaker. The speaker files hold the names too, so this list may be missing or damaged."""
+    try:
+        names = json.loads(read_text(path / NAMES_FILE))
+        return {speaker_file.file_name(name): name for name in names}
+    except (*DAMAGE_ERRORS, AttributeError):
+        return {}
+
+
+def _write_names(path: Path, names: Iterable[str]) -> None:
+    write_file(path / NAMES_FILE, json.dumps(sorted(names), indent=0, ensure_ascii=False) + "\n")
+
+
+def _system_identity(metadata: dict[str, Any]) -> str:
+    checksums = [metadata["checksums"][name] for name in SYSTEM_FILES]
+    return _text_digest(json.dumps([*checksums, metadata["sample_rate"]]))
+
+
+def _speakers_digest(path: Path, format_version: int) -> str:
+    """Changes when a speaker is enrolled or removed."""
+    lines = []
+    for file in _speaker_files(path):
+        line = f"{file.name} {file.stat().st_size}"
+        if format_version > 1:
+            line += f" {speaker_file.stored_checksum(file)}"
+        lines.append(line)
+    return _text_digest("\n".join(lines))
 
 
 def _checksum(path: Path) -> str:
     """Text is summed as it reads, since git and editors change line endings."""
-    return _hash(read_text(path)) if path.suffix == ".yaml" else file_digest(path)
+    return _text_digest(read_text(path)) if path.suffix == ".yaml" else file_digest(path)
 
 
-def _listing(folder: Path) -> str:
-    sizes = sorted(f"{path.name} {path.stat().st_size}" for path in (folder / "speakers").glob("*.safetensors"))
-    return _hash("\n".join(sizes))
+def _text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Report whatever goes wrong as damage to this file."""
     try:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+    except DAMAGE_ERRORS as error:
         raise InputError(f"{path}: missing, truncated or damaged ({one_line(error)[:200]})") from None

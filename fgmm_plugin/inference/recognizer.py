@@ -15,7 +15,7 @@ from ..data.inputs import Clip, as_clip, as_clips
 from ..data.manifests import clean_name
 from ..errors import InputError
 from ..frontend.speech import Waveforms
-from ..runtime.launch import find_device
+from ..runtime.devices import find_device
 from ..system.branch import Models, Pairs
 from ..system.system import Gallery
 from .model_folder import ModelFolder
@@ -62,7 +62,7 @@ class SpeakerRecognizer(Pretrained):
         system, rate = folder.load_system(trust), folder.sample_rate
         hparams = {"sample_rate": rate, "audio_normalizer": AudioNormalizer(rate)}
         super().__init__({"system": system}, hparams, {"device": str(find_device(device))})
-        self.sample_rate, self.threshold_note = rate, folder.facts.get("threshold_note", "")
+        self.sample_rate, self.threshold_note = rate, folder.metadata.get("threshold_note", "")
         self._roster = Roster(folder, system)
 
     @classmethod
@@ -79,6 +79,10 @@ class SpeakerRecognizer(Pretrained):
     @property
     def speakers(self) -> list[str]:
         return self._roster.names()
+
+    def unusable_speakers(self) -> list[str]:
+        """A line for each speaker whose file is damaged or belongs to another system. Reads every file."""
+        return self._roster.problems()
 
     @torch.no_grad()
     def enroll(self, speaker: str, audio: Any, sample_rate: int | None = None, replace: bool = False) -> None:

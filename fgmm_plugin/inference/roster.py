@@ -1,79 +1,201 @@
 """A model folder's enrolled speakers, kept in step with what other processes do to it."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
-from ..errors import InputError, suggestion
+from ..errors import InputError, one_line, suggestion
+from ..runtime.files import FileVersion, file_version
 from ..system.branch import Models
 from ..system.system import Gallery, System
-from .model_folder import ModelFolder, Speaker
+from .consistency import is_consistent
+from .model_folder import DAMAGE_ERRORS, ModelFolder
+from .speaker_file import FILE_NAME, Speaker, read_speaker
 
-# Galleries hold prepared models; this many of the last used are kept.
-MAX_GALLERIES = 32
+# A gallery keeps its models prepared for scoring. That of everyone is kept, and those of this many single speakers.
+MAX_SINGLE_GALLERIES = 32
 
 
 class Roster:
+    """Reads speakers when they are first needed, and again when their files change.
+
+    A speaker whose file is damaged, or belongs to another system, stays enrolled. Whatever needs their model raises
+    an `InputError` that names them, until they are removed or replaced.
+    """
+
     def __init__(self, folder: ModelFolder, system: System) -> None:
-        self.folder, self.system = folder, system
+        self.folder = folder
+        self.system = system
         self.cohorts = [branch.cohort() for branch in system.branches]
-        self._speakers: dict[tuple[Path, int, int], Speaker] = {}
-        self._galleries: dict[tuple[tuple[Path, int, int], ...], Gallery] = {}
-        self.names()
+        # Each checked speaker's latest version, without their features.
+        self._speakers: dict[Path, tuple[FileVersion | None, Speaker]] = {}
+        # Galleries are dropped when any of their speakers changes.
+        self._everyone: Gallery | None = None
+        self._singles: LRUCache[Path, Gallery] = LRUCache(MAX_SINGLE_GALLERIES)
+        self._memory_lock = threading.RLock()
 
     def names(self) -> list[str]:
-        return sorted(self.gallery().names) if self.folder.speaker_files() else []
+        """Everyone enrolled, those with damaged files included. No model is read."""
+        names = sorted(self.folder.speaker_names().values())
+        self.folder.check_not_retrained()
+        return names
+
+    def is_enrolled(self, name: str) -> bool:
+        return self.folder.speaker_path(name).exists()
+
+    def require(self, name: str) -> None:
+        self.folder.check_not_retrained()
+        if not self.is_enrolled(name):
+            raise self._not_enrolled(name)
+
+    def problems(self) -> list[str]:
+        """A line for each speaker who cannot be scored. Reads every file."""
+        self.folder.check_not_retrained()
+        lines = []
+        for path in self.folder.speaker_files():
+            try:
+                self._remembered(path)
+            except InputError as error:
+                lines.append(str(error))
+        return lines
+
+    def speaker(self, name: str, with_features: bool = False) -> Speaker:
+        """One speaker, checked. Features are not kept in memory, so asking for them reads the file."""
+        self.folder.check_not_retrained()
+        path = self.folder.speaker_path(name)
+        speaker = self._read(path) if with_features else self._remembered(path)
+        if speaker is None:
+            raise self._not_enrolled(name)
+        return speaker
+
+    def speakers(self) -> list[Speaker]:
+        """Everyone, checked and without features, in the order of `gallery()`."""
+        self.folder.check_not_retrained()
+        paths = self.folder.speaker_files()
+        with self._memory_lock:
+            for removed in self._speakers.keys() - paths:
+                self._forget(removed)
+        speakers = [self._remembered(path) for path in paths]
+        # A rerun may have swapped the files while they were being listed.
+        self.folder.check_not_retrained()
+        return [speaker for speaker in speakers if speaker is not None]
 
     def gallery(self, name: str | None = None) -> Gallery:
-        """One speaker, or all."""
-        paths = self.folder.speaker_files() if name is None else [self.require(name)]
-        if not paths:
-            raise InputError(f"{self.folder.path}: nobody is enrolled")
-        versions = tuple((path, (status := path.stat()).st_mtime_ns, status.st_size) for path in paths)
-        if (gallery := self._galleries.pop(versions, None)) is None:
-            read = {v: self._speakers.get(v) or self.folder.read_speaker(v[0], len(self.cohorts)) for v in versions}
-            self._speakers = read if name is None else self._speakers | read
-            gallery = self.gallery_of(list(read.values()))
-        self._galleries = dict(list(self._galleries.items())[1 - MAX_GALLERIES :]) | {versions: gallery}
-        return gallery
+        """One speaker, which reads no other's file, or everyone."""
+        with self._memory_lock:
+            return self._gallery_of_everyone() if name is None else self._gallery_of_one(name)
 
     def gallery_of(self, speakers: Sequence[Speaker]) -> Gallery:
-        models = [Models.join(own) for own in zip(*(speaker.models for speaker in speakers), strict=True)]
+        by_branch = zip(*(speaker.models for speaker in speakers), strict=True)
+        models = [Models.join(branch_models) for branch_models in by_branch]
         return Gallery([speaker.name for speaker in speakers], models, self.cohorts)
 
-    def require(self, name: str) -> Path:
-        if not (path := self.folder.speaker_file(name)).exists():
-            raise InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, self.names())}")
-        return path
+    def train(self, name: str, features: list[Tensor]) -> Speaker:
+        """A speaker made from each branch's frames or embeddings [R, W], and not stored."""
+        gallery = self.system.enroll([name], [[branch_features] for branch_features in features])
+        return Speaker(name, gallery.models, features)
 
-    def train(self, name: str, rows: list[Tensor]) -> Speaker:
-        return Speaker(name, self.system.enroll([name], [[own] for own in rows]).models, rows)
+    def add(self, name: str, recordings: dict[str, list[Tensor]], afresh: bool) -> None:
+        """Enrol a speaker, adding to their stored audio unless `afresh` is set.
 
-    def add(self, name: str, clips: dict[str, list[Tensor]], afresh: bool) -> None:
-        """`clips` has each recording's rows for each branch, under a digest. One enrolled before adds nothing."""
-        with self._changing():
-            path, parts, heard = self.folder.speaker_file(name), [], tuple[str, ...]()
-            if path.exists() and not afresh:
-                old = self.folder.read_speaker(path, len(self.cohorts), with_rows=True)
-                parts, heard = [old.rows], old.heard
-            new = [digest for digest in clips if digest not in heard]
-            parts += [clips[digest] for digest in new]
-            rows = [torch.cat([part for part in own if len(part)] or own) for own in zip(*parts, strict=True)]
-            self.folder.write_speaker(replace(self.train(name, rows), heard=(*heard, *new)))
+        recordings: each one's features for each branch, under a digest. One enrolled before adds nothing.
+        """
+        path = self.folder.speaker_path(name)
+        with self.folder.changing():
+            stored = None if afresh else self._read(path)
+            parts = [stored.features] if stored else []
+            digests = list(stored.recordings) if stored else []
+            for digest, recording_features in recordings.items():
+                if digest not in digests:
+                    parts.append(recording_features)
+                    digests.append(digest)
+            features = [_concatenate(branch_parts) for branch_parts in zip(*parts, strict=True)]
+            speaker = replace(self.train(name, features), recordings=tuple(digests))
+            self.folder.write_speaker(speaker)
+        self._forget(path)
 
     def remove(self, name: str) -> None:
-        with self._changing():
-            self.require(name).unlink()
+        """Delete a speaker's file without reading it. `name` may be the file's, as `names` gives for a lost one."""
+        with self.folder.changing():
+            path = self.folder.speaker_path(name)
+            if not path.exists() and FILE_NAME.fullmatch(name):
+                path = path.with_name(name)
+            if not path.exists():
+                raise self._not_enrolled(name)
+            self.folder.delete_speaker(path)
+        self._forget(path)
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        with self.folder.lock():
-            if ModelFolder(self.folder.path).facts["checksums"] != self.folder.facts["checksums"]:
-                raise InputError(f"{self.folder.path}: was trained again since it was loaded; load it again")
-            yield
-            # File times can be too coarse to tell two quick changes apart.
-            self._speakers, self._galleries = {}, {}
+    def _gallery_of_one(self, name: str) -> Gallery:
+        speaker = self.speaker(name)
+        path = self.folder.speaker_path(name)
+        if path not in self._singles:
+            self._singles[path] = self.gallery_of([speaker])
+        return self._singles[path]
+
+    def _gallery_of_everyone(self) -> Gallery:
+        speakers = self.speakers()
+        if not speakers:
+            raise InputError(f"{self.folder.path}: nobody is enrolled")
+        if self._everyone is None:
+            self._everyone = self.gallery_of(speakers)
+        return self._everyone
+
+    def _remembered(self, path: Path) -> Speaker | None:
+        """The speaker without features, from memory unless the file has changed. None if it is gone."""
+        with self._memory_lock:
+            version = file_version(path)
+            if path in self._speakers and self._speakers[path][0] == version:
+                return self._speakers[path][1]
+            if path in self._speakers:
+                self._forget(path)
+            speaker = self._read(path)
+            if speaker is None:
+                return None
+            speaker = replace(speaker, features=[])
+            self._speakers[path] = (version, speaker)
+            self._everyone = None
+            return speaker
+
+    def _forget(self, path: Path) -> None:
+        """Drop all that was made from this file."""
+        with self._memory_lock:
+            self._speakers.pop(path, None)
+            self._singles.pop(path, None)
+            self._everyone = None
+
+    def _read(self, path: Path) -> Speaker | None:
+        """The whole speaker, checked against this system. None if there is no such file."""
+        try:
+            speaker, identity = read_speaker(path)
+        except FileNotFoundError:
+            return None
+        except PermissionError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except DAMAGE_ERRORS as error:
+            raise self._unusable(path, f"has a truncated or damaged file ({one_line(error)[:100]})") from None
+        if identity == self.folder.system_identity:
+            return speaker
+        if identity is not None or self.folder.format_version > 1:
+            raise self._unusable(path, "was enrolled with another system")
+        if not is_consistent(self.system, speaker):
+            raise self._unusable(path, "has a damaged file, or was enrolled with another system")
+        return speaker
+
+    def _unusable(self, path: Path, cause: str) -> InputError:
+        self.folder.check_not_retrained()
+        name = self.folder.speaker_names().get(path, path.name)
+        return InputError(f"{path}: the speaker {name!r} {cause}; remove them, or enrol them again with --replace")
+
+    def _not_enrolled(self, name: str) -> InputError:
+        return InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, self.names())}")
+
+
+def _concatenate(parts: Sequence[Tensor]) -> Tensor:
+    """Features [R, W] end to end. Those with no rows may have any width."""
+    filled = [part for part in parts if len(part)]
+    return torch.cat(filled) if filled else parts[0]
