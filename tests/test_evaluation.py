@@ -6,7 +6,8 @@ import pytest
 from helpers import results
 
 from benchmarks.coverage import SEPARATION, all_pairs, coverage, simulate
-from fgmm_plugin import metrics
+from fgmm_plugin import InputError, metrics
+from fgmm_plugin.data.trial_lists import read_trials
 from fgmm_plugin.evaluation import Scores, measure, read_scores
 
 LINES = [("a", "a1", 1, 2.5), ("b", "a1", 0, -1.25), ("a", "b1", 0, 0.5), ("b", "b1", 1, 0.25), ("a", "b2", 0, -3.0)]
@@ -103,3 +104,84 @@ def test_help_and_evaluate_do_not_import_torch(trained, tmp_path):
         imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
         assert "fgmm_plugin.cli" in imports
         assert " torch\n" not in imports
+
+
+def saved(folder, head, line, lines=LINES, name="s"):
+    rows = (line.format(i=i, m=m, t=t, l=y, w=WORDS[y], s=s) for i, (m, t, y, s) in enumerate(lines))
+    (folder / name).write_text(head + "\n".join(rows))
+    return folder / name
+
+
+def as_lines(scores):
+    trials = scores.trials
+    return [(*trials.names(i), trials.is_target[i], scores.values[i]) for i in range(len(trials))]
+
+
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [
+        ("test,model,label,score\n", "{t},{m},{l},{s}"),
+        ("# LLR probe target enrol_id\n", "{s} {t} {w} {m}"),
+        (",model,test,label,score\n", "{i},{m},{t},{l},{s}"),
+        ('"model" "test" "label" "score"\n', '"{i}" "{m}" "{t}" {l} {s}'),
+        ("Remarks;Test ID;Model ID;Score;Label\n", '"5"" away; loud";{t};{m};{s};{w}'),
+        ("model test label score remarks\n", "{m} {t} {l} {s} a bad line"),
+        ("a,test,label,plda\n", "{m},{t},{l},{s}"),
+        ("# test scores for gmm\n", "{m} {t} {l} {s}"),
+        ("Test scores of May\n", "{m} {t} {l} {s}"),
+    ],
+)
+def test_titles_decide_and_other_columns_are_passed_over(tmp_path, head, line):
+    assert as_lines(read_scores(saved(tmp_path, head, line))) == LINES
+
+
+@pytest.mark.parametrize("line", ["{s} {m} {t} {l}", "{m} {t} {s} {w}", "{l} {s} {m} {t}", "{m} {t} {l} {s}"])
+def test_a_numeric_id_is_not_taken_for_the_score(tmp_path, line):
+    lines = [(str(ord(m)), str(int(t, 16)), y, s) for m, t, y, s in LINES]
+    assert as_lines(read_scores(saved(tmp_path, "", line, lines))) == lines
+
+
+def test_a_speaker_may_be_called_number_one(tmp_path):
+    lines = [({"a": "#1", "b": "#2"}[m], t, y, s) for m, t, y, s in LINES]
+    assert as_lines(read_scores(saved(tmp_path, "# 2 speakers, 1 try\n", "{m} {t} {l} {s}", lines))) == lines
+
+
+@pytest.mark.parametrize(
+    ("head", "line", "cause"),
+    [
+        ("", "{i}7 {i}2 {i}3 {w}", "column 1 or 3 could be the score.*titles"),
+        ("", "{i} {m} {t} {l} {s}", "more columns.*titles"),
+        ("model,test,label,score,llr\n", "{m},{t},{l},{s},{s}", "mean the same"),
+        ("model,test,decision,score\n", "{m},{t},{l},{s}", "clearly the label"),
+        ("model,test,start,label,score\n", "{m},{t},{i},{l},{s}", "'start'.*part of a recording"),
+        ("model,test,label,score\n", "{m},{t},{s},{l}", "line 2: the label '2.5'"),
+        ("#a b3 0 1.0\n", "{m} {t} {l} {s}", "line 1.*commented out"),
+    ],
+)
+def test_an_ambiguous_score_file_is_refused(tmp_path, head, line, cause):
+    with pytest.raises(InputError, match=cause):
+        read_scores(saved(tmp_path, head, line))
+
+
+def test_the_sides_of_a_call_are_two_tests(tmp_path):
+    key = "modelid\tsegmentid\tside\ttargettype\n1001\tx\ta\ttarget\n1001\tx\tb\tnontarget\n"
+    (tmp_path / "key").write_text(key)
+    trials = read_trials(tmp_path / "key")
+    for text in ("modelid segmentid side LLR\n1001 x B -2\n1001 x A 3\n", "1001 x_b -2\n1001 x_a 3\n"):
+        (tmp_path / "s").write_text(text)
+        assert as_lines(read_scores(tmp_path / "s", trials)) == [("1001", "x:A", 1, 3), ("1001", "x:B", 0, -2)]
+
+
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [("test,model,target\n", "{t},{m},{w}"), ("utt1 utt2 target\n", "{m} {t} {l}"), ("", "{l} {m} {t}")],
+)
+def test_titles_decide_in_trial_lists(tmp_path, head, line):
+    trials = read_trials(saved(tmp_path, head, line))
+    assert [(*trials.names(i), trials.is_target[i]) for i in range(len(trials))] == [line[:3] for line in LINES]
+
+
+def test_distances_draw_the_advice_to_negate(tmp_path):
+    scores = read_scores(saved(tmp_path, "", "{m} {t} {l} {s}"))
+    assert scores.polarity_hint() == ""
+    assert "negate" in Scores(scores.trials, -scores.values).polarity_hint()

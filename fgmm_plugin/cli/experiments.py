@@ -60,12 +60,12 @@ def compare(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
-    from ..data.tables import read_table
-    from ..evaluation import Protocol, read_scores
+    from ..data.trial_lists import read_trials
+    from ..evaluation import read_scores
     from ..evaluation.comparison import Comparison, Row
     from ..report.text import describe_run
 
-    protocol = options.trials and Protocol.of_table(read_table(options.trials))
+    protocol = options.trials and read_trials(options.trials)
     row = Row(options.scores.name, None, "clean", [read_scores(options.scores, protocol)], [{}])
     # A score file has a score for every trial that it lists.
     results = row.measurement.results() | {"n_no_speech": 0}

@@ -13,7 +13,7 @@ from ..runtime.files import digest
 from .audio import SUFFIXES
 from .manifests import write_manifest
 from .segments import Coverage, Segment, by_speaker
-from .trials import Trials, index_names
+from .trials import Trials, index_names, other_spellings, split_side
 
 logger = logging.getLogger(__name__)
 SYNTHETIC = "synthetic voices"
@@ -35,6 +35,7 @@ class Corpus:
     test : the test utterances.
     trials : its indices are positions in `models` and in `test`.
     description : the corpus's name in reports.
+    held_out : whether the tests were split off the speakers' own audio, so that they may be from the same sitting.
     """
 
     background: list[Segment]
@@ -42,6 +43,7 @@ class Corpus:
     test: list[Segment]
     trials: Trials
     description: str = ""
+    held_out: bool = False
 
     @classmethod
     def build(
@@ -51,6 +53,7 @@ class Corpus:
         background: Sequence[Segment] = (),
         trials: Trials | None = None,
         description: str = "",
+        held_out: bool = False,
     ) -> "Corpus":
         """A checked corpus. Without `trials`, every test meets every enrolled speaker.
 
@@ -70,7 +73,7 @@ class Corpus:
         if not trials.is_target.any():
             raise InputError("the trials are all of one class: no test is of an enrolled speaker")
 
-        corpus = cls(list(background), models, list(test), trials, description)
+        corpus = cls(list(background), models, list(test), trials, description, held_out)
         corpus._check_for_leaks()
         corpus = corpus._without_known_background()
         if trials.is_target.all():
@@ -216,6 +219,7 @@ def _match_trial_list(
     model_names, first_spelling, model_index = np.unique(model_keys, return_index=True, return_inverse=True)
     models = {name: known_models[name] for name in model_names.tolist()}
     tests = [known_tests[key] for key in test_keys]
+    _check_sides(listed, tests)
     trials = replace(
         listed,
         model_names=list(models),
@@ -236,18 +240,33 @@ def _match_trial_list(
 
 def _look_up(trials: Trials, names: list[str], indices: np.ndarray, known: Container[str], what: str) -> list[str]:
     """The key in `known` for each of the names on one side of `trials`, to which `indices` [N] point."""
+    side_spellings = other_spellings(names)
     keys = []
     for index, name in enumerate(names):
         # VoxCeleb's list names files, while its manifests drop the extension and write -- for /.
         stem, dot, suffix = name.rpartition(".")
         if dot + suffix.lower() not in SUFFIXES:
             stem = name
-        matches = [key for key in (name, stem, stem.replace("/", "--")) if key in known]
+        spellings = [name, stem, stem.replace("/", "--"), *side_spellings.get(name, [])]
+        matches = [key for key in spellings if key in known]
         if not matches:
             first_trial = int(np.argmax(indices == index))
             raise InputError(f"{trials.place(first_trial)}: {name!r} is not {what}")
         keys.append(matches[0])
     return keys
+
+
+def _check_sides(trials: Trials, tests: Sequence[Segment]) -> None:
+    """A trial that asks for one side of a call must not get the other, or the mix of both."""
+    for index, (name, segment) in enumerate(zip(trials.test_names, tests, strict=True)):
+        call, channel = split_side(name)
+        recording = segment.recording
+        if channel is not None and recording.channels > 1 and recording.channel != channel:
+            first_trial = int(np.argmax(trials.tests == index))
+            raise InputError(
+                f"{trials.place(first_trial)}: the test {segment.place} is not side {name[-1]} of its file; "
+                f"list each side with a channel column, under the IDs {call}-A and {call}-B"
+            )
 
 
 def _check_labels(trials: Trials, is_anonymous: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Trials: which model meets which test, and whether the two are of one speaker."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,3 +92,31 @@ def index_names(names: Sequence[str]) -> tuple[list[str], np.ndarray]:
     distinct = list(dict.fromkeys(names))
     index = {name: position for position, name in enumerate(distinct)}
     return distinct, np.array([index[name] for name in names], np.int32)
+
+
+def with_side(name: str, channel: int) -> str:
+    """The name of a test that is one channel of a recording: `call:A` for channel 0."""
+    return f"{name}:{'AB'[channel] if channel < 2 else channel}"
+
+
+def split_side(name: str) -> tuple[str, int | None]:
+    """The recording and channel in a name that `with_side` made; for any other, the name and None."""
+    recording, colon, side = name.rpartition(":")
+    if colon and side in ("A", "B"):
+        return recording, "AB".index(side)
+    return name, None
+
+
+def other_spellings(names: Sequence[str]) -> dict[str, list[str]]:
+    """For each name with a side, what a list with no column for sides may call it.
+
+    That is `call-A` and the like, or just `call` if `names` hold no other side of it.
+    """
+    sided = {name: name.rpartition(":") for name in names if split_side(name)[1] is not None}
+    n_sides = Counter(recording for recording, _, _ in sided.values())
+    spellings = {}
+    for name, (recording, _, side) in sided.items():
+        spellings[name] = [recording + mark + letter for mark in "-_" for letter in (side, side.lower())]
+        if n_sides[recording] == 1:
+            spellings[name].append(recording)
+    return spellings

@@ -5,22 +5,17 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from ..data.corpus import Corpus
-from ..data.tables import Table, escape, read_table
-from ..data.trial_lists import trials_of
+from ..data.trial_lists import read_score_file, read_scores_for, write_score_file
 from ..data.trials import Trials
-from ..errors import InputError
 from ..metrics import Ranking
-from ..runtime.files import replacing
 
+# Chance is 0.5, and small sets of trials stray from it.
 REVERSED_EER = 0.6
 
 
 class Protocol(Trials):
-    of_table = staticmethod(trials_of)
-
     @staticmethod
     def of_corpus(corpus: Corpus) -> Trials:
         return corpus.trials
@@ -91,42 +86,12 @@ class Scores:
         )
 
     def write(self, path: Path) -> None:
-        trials = self.trials
-        columns = {
-            "model": pl.Series(map(escape, trials.model_names)).gather(trials.models),
-            "test": pl.Series(map(escape, trials.test_names)).gather(trials.tests),
-            "label": trials.is_target.astype(np.int8),
-            "score": self.values,
-        }
-        with replacing(path) as scratch:
-            pl.DataFrame(columns).write_csv(scratch, separator=" ", include_header=False, quote_style="never")
+        """Write a score file, with lines `model test label score`."""
+        write_score_file(path, self.trials, self.values)
 
 
 def read_scores(path: Path, trials: Trials | None = None) -> Scores:
     """A score file. With `trials`, its scores on exactly those trials; it then needs no labels."""
-    table = read_table(path, labelled=None if trials else True, scored=True)
-    assert table.scores is not None
     if trials is None:
-        return Scores(trials_of(table), table.scores)
-    return Scores(trials, table.scores[_find(trials, table)])
-
-
-def _find(trials: Trials, table: Table) -> np.ndarray:
-    """For each of these trials, its row in `table`."""
-
-    def places(names: list[str], known: list[str]) -> np.ndarray:
-        index = {name: i for i, name in enumerate(known)}
-        return np.array([index.get(name, -1) for name in names], np.int64)
-
-    width = len(table.test_names)
-    models = places(trials.model_names, table.model_names)[trials.models]
-    tests = places(trials.test_names, table.test_names)[trials.tests]
-    present, wanted = table.models.astype(np.int64) * width + table.tests, models * width + tests
-    order = present.argsort()
-    rows = order[present[order].searchsorted(wanted).clip(max=len(order) - 1)]
-    if len(missing := np.flatnonzero((present[rows] != wanted) | (models < 0) | (tests < 0))):
-        pair = trials.model_names[trials.models[missing[0]]], trials.test_names[trials.tests[missing[0]]]
-        raise InputError(f"{table.path}: no score for {len(missing):,} of the trials, such as {pair}")
-    if table.is_target is not None and len(wrong := rows[table.is_target[rows] != trials.is_target]):
-        raise InputError(f"{table.path} line {table.lines[wrong[0]]}: the label differs from the trial's")
-    return rows
+        return Scores(*read_score_file(path))
+    return Scores(trials, read_scores_for(trials, path))
