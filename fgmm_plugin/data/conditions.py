@@ -15,7 +15,8 @@ import scipy  # scipy.signal is slow to import, and loads on first use
 
 from ..errors import InputError
 from .corpus import MIN_BACKGROUND, Corpus
-from .segments import Condition, Coverage, Segment, by_speaker, find_audio
+from .folders import find_audio
+from .segments import Condition, Coverage, Segment, by_speaker
 
 logger = logging.getLogger(__name__)
 FORMS = "clean, white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone or short:SECONDS"

@@ -10,7 +10,6 @@ import numpy as np
 from ..errors import InputError
 from ..runtime.files import file_digest
 from . import audio
-from .folders import find_audio  # noqa: F401
 
 # Changes a waveform, given its rate: noise, a channel, a cut.
 Condition = Callable[[np.ndarray, int], np.ndarray]
