@@ -67,8 +67,9 @@ def write_score_file(path: Path, trials: Trials, scores: np.ndarray) -> None:
         "label": trials.is_target.astype(np.int8),
         "score": scores,
     }
-    with replacing(path) as scratch:
-        pl.DataFrame(columns).write_csv(scratch, separator=SPACE, include_header=False, quote_style="never")
+    # Given an open file, since polars takes no path that is not UTF-8.
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        pl.DataFrame(columns).write_csv(file, separator=SPACE, include_header=False, quote_style="never")
 
 
 def _escape(name: str) -> str:

@@ -63,7 +63,7 @@ def prepare_custom(
 
     description = SYNTHETIC if (folder / SYNTHETIC_MARKER).exists() else ""
     trials = read_trials(trials_path) if trials_path else None
-    return Corpus.build(enrol, test, background, trials, description).save(save_folder)
+    return Corpus.build(enrol, test, background, trials, description, held_out=not test_path).save(save_folder)
 
 
 def _missing_list(folder: Path, part: str) -> InputError:
