@@ -306,7 +306,9 @@ def test_galleries_that_another_process_made_stale_are_freed(model):
     assert reader.gallery("voice02") is kept
 
 
-def test_a_speaker_removed_in_the_middle_of_a_call_is_simply_gone(model, monkeypatch):
+@pytest.mark.parametrize("score_norm", ["auto", "posterior"])
+def test_a_speaker_removed_in_the_middle_of_a_call_is_simply_gone(trained, tmp_path, monkeypatch, score_norm):
+    model = shutil.copytree(trained(score_norm=score_norm) / "model", tmp_path / "model")
     recognizer, other = SpeakerRecognizer.from_hparams(model), SpeakerRecognizer.from_hparams(model)
     read_speaker = roster.read_speaker
 

@@ -102,9 +102,8 @@ class SpeakerRecognizer(Pretrained):
     ) -> Any:
         """Is this `speaker`? A `Verification`, or a list of them."""
         name, system = _name(speaker), self._roster.system
-        self._roster.require(name)
-        gallery = self._roster.gallery(None if system.score_norm == "posterior" else name)
-        index, threshold = gallery.names.index(name), system.calibration.threshold(false_accept_rate)
+        gallery, index = self._roster.gallery_with(name, everyone=system.score_norm == "posterior")
+        threshold = system.calibration.threshold(false_accept_rate)
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = []
         for speech, cues in map(self._hear, clips):

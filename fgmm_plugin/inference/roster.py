@@ -90,6 +90,14 @@ class Roster:
         with self._memory_lock:
             return self._gallery_of_everyone() if name is None else self._gallery_of_one(name)
 
+    def gallery_with(self, name: str, everyone: bool) -> tuple[Gallery, int]:
+        """A gallery that holds this speaker, alone or among `everyone`, and their place in it."""
+        self.require(name)
+        gallery = self.gallery(None if everyone else name)
+        if name not in gallery.names:  # removed a moment ago
+            raise self._not_enrolled(name)
+        return gallery, gallery.names.index(name)
+
     def gallery_of(self, speakers: Sequence[Speaker]) -> Gallery:
         by_branch = zip(*(speaker.models for speaker in speakers), strict=True)
         models = [Models.join(branch_models) for branch_models in by_branch]
