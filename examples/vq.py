@@ -7,24 +7,42 @@ import torch
 from torch import Tensor
 
 from fgmm_plugin import GMM
-from fgmm_plugin.backends import Backend, TrainingSet
+from fgmm_plugin.backends import Backend, TrainingSet, full_precision
 
 
 class Codebooks(Backend):
+    """Frames and models arrive on the CPU; the work is done on whichever device the buffers are."""
+
     spread: Tensor
 
     def __init__(self, size: int = 16, **common: Any) -> None:
         super().__init__(**common)
-        self.size = self.min_rows = size
+        self.size = size
+        self.min_rows = size  # a codebook needs a frame for each code word
         self.declare("spread")  # a buffer, so that it is saved with the model
 
     def fit(self, training: TrainingSet) -> None:
-        self.spread = training.frames[:100_000].std(0)
+        """Learn each feature's standard deviation, [D]."""
+        self.spread = training.frames[:100_000].std(0).to(self.spread.device)
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
-        books = (GMM(self.size, max_iter=0).fit(frames / self.spread) for frames in speakers)
-        return torch.stack([book.mixture_.means.float() for book in books])
+        """Each speaker's frames [T, D] -> codebooks [M, size, D]."""
+        codebooks = []
+        for frames in speakers:
+            # With no EM iterations, the mixture's means are those of its k-means initialisation.
+            kmeans = GMM(self.size, max_iter=0).fit(self.standardise(frames))
+            codebooks.append(kmeans.mixture_.means.float())
+        return torch.stack(codebooks)
 
+    @full_precision  # SpeechBrain lets GPUs round the products inside cdist
     def score(self, utterances: Sequence[Tensor], models: Tensor) -> Tensor:
-        distortions = [torch.cdist((frames / self.spread)[None], models).amin(2).mean(1) for frames in utterances]
+        """Minus the mean distance from a frame to the nearest code word, [U, M, 1]."""
+        codebooks = models.to(self.spread.device)
+        distortions = []
+        for frames in utterances:
+            distances = torch.cdist(self.standardise(frames)[None], codebooks)  # [M, T, size]
+            distortions.append(distances.amin(2).mean(1))
         return -torch.stack(distortions)[..., None]
+
+    def standardise(self, frames: Tensor) -> Tensor:
+        return frames.to(self.spread.device) / self.spread

@@ -1,14 +1,29 @@
+import warnings
+
 import numpy as np
 import oracles
 import pytest
 import torch
 from helpers import clusters
+from speechbrain.lobes.models.Xvector import Xvector
 
 from fgmm_plugin import GMM, T2FGMM
-from fgmm_plugin.backends import MixtureBackend, SessionBackend, TrainingSet, Type2Backend, ubm
+from fgmm_plugin.backends import (
+    EmbeddingBackend,
+    IVector,
+    MixtureBackend,
+    SessionBackend,
+    TrainedNetwork,
+    TrainingSet,
+    Type2Backend,
+    brain,
+    ubm,
+)
 from fgmm_plugin.backends.subspace import Offsets
 from fgmm_plugin.frontend import store
 from fgmm_plugin.mixture import training
+from fgmm_plugin.runtime.cache import Cache
+from fgmm_plugin.runtime.files import digest
 
 
 def fitted(backend):
@@ -74,12 +89,13 @@ def test_session_scores_match_the_joint_gaussian():
 
 def test_a_ubm_streams_from_disk_and_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     frames = torch.from_numpy(clusters(6000, 8, 12)).float()
-    parts = [store.Part(tmp_path, str(number)) for number in range(3)]
+    cache = Cache(tmp_path)
+    parts = [store.Shard(cache, digest(number)) for number in range(3)]
     for part, own in zip(parts, frames.split(2100), strict=True):
         part.write(own.split(333))
     monkeypatch.setattr(store, "RESIDENT_BYTES", 0)
     monkeypatch.setattr(ubm, "CHECKPOINT_SECONDS", -1)
-    data, steps, maximise = TrainingSet(store.Utterances(parts), ["all"], folder=tmp_path), [], training.maximise
+    data, steps, maximise = TrainingSet(store.Utterances(parts), ["all"], cache=cache), [], training.maximise
     estimator = GMM(12, max_iter=9, tol=0, init_params="random")
 
     def interruptible(*arguments):
@@ -93,4 +109,83 @@ def test_a_ubm_streams_from_disk_and_resumes_from_its_checkpoint(tmp_path, monke
         ubm.UBM(estimator).fit(data)
     (resumed := ubm.UBM(estimator)).fit(data)
     assert len(steps) == 9 + 1
-    np.testing.assert_array_equal(resumed.estimator.means_, estimator.fit(frames).means_)
+    np.testing.assert_array_equal(resumed.estimator.means_, estimator.fit(frames, warn_at_max_iter=False).means_)
+
+
+def background(**options):
+    utterances = torch.from_numpy(clusters(4800)).float().split(200)
+    return TrainingSet(utterances, [str(index // 2) for index in range(24)], **options)
+
+
+@pytest.mark.parametrize("adapt", ["m", "none"])
+def test_a_back_end_that_stops_early_reports_it_without_a_warning(adapt):
+    backend, speech = MixtureBackend(GMM(12, max_iter=2), adapt), background()
+    with warnings.catch_warnings(action="error"):
+        backend.fit(speech)
+        backend.enroll(speech.utterances[:2])
+    assert backend.summary()["converged"] is False
+
+
+DAMAGE = {
+    "truncated": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: content[:-100] + bytes(64) + content[-36:],
+}
+
+
+def tiny_network():
+    torch.manual_seed(0)
+    network = Xvector(in_channels=5, tdnn_channels=[4] * 5, lin_neurons=4)
+    return EmbeddingBackend(TrainedNetwork(network, epochs=3, steps=2, batch_size=4, crop_frames=20))
+
+
+def tiny_ivector():
+    return EmbeddingBackend(IVector(GMM(4, max_iter=3), rank=3, iterations=1))
+
+
+def trained_state(make, folder):
+    backend = make()
+    with Cache(folder) as cache:
+        backend.fit(background(cache=cache))
+    return backend.state_dict()
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    ("make", "kind"), [(tiny_ivector, "ubm"), (tiny_ivector, "vectors"), (tiny_network, "network")]
+)
+def test_a_damaged_checkpoint_is_recomputed(tmp_path, make, kind, damage):
+    expected = trained_state(make, tmp_path)
+    (path,) = tmp_path.glob(f"{kind}-*")
+    damaged = DAMAGE[damage](path.read_bytes())
+    path.write_bytes(damaged)
+    torch.testing.assert_close(trained_state(make, tmp_path), expected, atol=0, rtol=0)
+    assert path.read_bytes() != damaged
+
+
+@pytest.mark.parametrize(("epoch_saved", "epochs_resumed"), [(1, [1, 2, 3]), (2, [2, 3]), (3, [3])])
+def test_a_network_resumes_after_dying_while_it_saves(tmp_path, monkeypatch, epoch_saved, epochs_resumed):
+    expected = trained_state(tiny_network, tmp_path / "whole")
+    epochs, start_epoch = [], brain.SpeakerBrain.on_stage_start
+
+    def die(*_, **__):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as dying:
+
+        def start_and_doom(self, stage, epoch):
+            start_epoch(self, stage, epoch)
+            if epoch == epoch_saved:
+                # The checkpoint's bytes are written, but it is never put in place.
+                dying.setattr("pathlib.Path.replace", die)
+
+        dying.setattr(brain.SpeakerBrain, "on_stage_start", start_and_doom)
+        with pytest.raises(KeyboardInterrupt):
+            trained_state(tiny_network, tmp_path / "killed")
+
+    def start_and_count(self, stage, epoch):
+        epochs.append(epoch)
+        start_epoch(self, stage, epoch)
+
+    monkeypatch.setattr(brain.SpeakerBrain, "on_stage_start", start_and_count)
+    torch.testing.assert_close(trained_state(tiny_network, tmp_path / "killed"), expected, atol=0, rtol=0)
+    assert epochs == epochs_resumed

@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import ROOT, TINY_NETWORK, results, say, scores
 from scipy.stats import multivariate_normal
+from speechbrain.inference.classifiers import EncoderClassifier
 from speechbrain.lobes.features import Fbank
 from speechbrain.processing.features import InputNormalization
 from speechbrain.utils.checkpoints import torch_save
@@ -118,11 +119,41 @@ def test_a_folder_in_speechbrains_format_gives_speechbrains_embedding(trained, v
     (tmp_path / "embedding_model.ckpt").unlink()
     assert_inference_matches(folder, voices)
     ours = SpeakerRecognizer.from_hparams(folder / "model").mods.system.branches[0].backend
-    samples = Waveform()(torch.from_numpy(say(0)), 16000)[:, 0]
-    features = InputNormalization(norm_type="sentence", std_norm=False)(Fbank(n_mels=24)(samples[None]), torch.ones(1))
-    torch.testing.assert_close(
-        ours.encode(ours.frontend(samples, 16000))[0], network(features).flatten(), atol=1e-3, rtol=1e-2
-    )
+    modules = {
+        "compute_features": Fbank(n_mels=24),
+        "mean_var_norm": InputNormalization(norm_type="sentence", std_norm=False),
+        "embedding_model": network,
+        "classifier": torch.nn.Identity(),
+    }
+    makers = EncoderClassifier(modules=modules, hparams={}, run_opts={"device": "cpu"})
+    for waveform in awkward_recordings():
+        (found,) = ours.encode(ours.frontend(waveform, 16000))
+        torch.manual_seed(0)  # for the noise that its pooling adds
+        torch.testing.assert_close(found, makers.encode_batch(waveform).flatten(), atol=1e-5, rtol=1e-4)
+
+
+def awkward_recordings():
+    """Whatever trimming, levelling or windowing would change: silence at the ends, an offset, gain and length."""
+    speech = torch.from_numpy(say(0)).float()
+    speech /= speech.abs().max()
+    padded = torch.nn.functional.pad(speech, (12_000, 9_000))
+    return [0.9 * padded, 0.003 * padded, 0.5 * speech + 0.1, 0.3 * padded.repeat(10)]
+
+
+def test_resemblyzer_gives_its_makers_embedding():
+    resemblyzer = pytest.importorskip("resemblyzer")
+    ours, makers = backend("resemblyzer"), resemblyzer.VoiceEncoder("cpu", verbose=False)
+    for waveform in awkward_recordings():
+        (found,) = ours.encode(ours.frontend(waveform, 16000))
+        expected = makers.embed_utterance(resemblyzer.preprocess_wav(waveform.numpy()))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_by_default_the_waveform_is_still_trimmed_as_stored_models_expect():
+    tone = torch.tensor([0.5, -0.5]).repeat(4000)
+    padded = torch.nn.functional.pad(tone, (1600, 3200)) + 0.25
+    torch.testing.assert_close(Waveform()(padded, 16000)[:, 0], tone)
+    assert len(Waveform(as_recorded=True)(torch.full((16000,), 0.25), 16000)) == 0
 
 
 def test_without_a_network_the_user_is_told_to_supply_a_folder(fgmm, voices, tmp_path, monkeypatch):

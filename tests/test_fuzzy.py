@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import oracles
 import pytest
@@ -8,6 +12,7 @@ from scipy.special import softmax
 from fgmm_plugin import FCM, FGMM, GMM, T2FGMM, GustafsonKessel, InputError
 from fgmm_plugin.mixture import CollapseWarning
 
+pytestmark = pytest.mark.filterwarnings("ignore::fgmm_plugin.mixture.ConvergenceWarning")
 PRECISIONS = [("float64", 0, 1e-8), ("float32", 3000, 2e-3)]
 
 
@@ -137,3 +142,35 @@ def test_the_compiled_kernel_agrees_with_the_tensor_path(features):
 def test_undefined_uncertainty_is_refused(settings):
     with pytest.raises(InputError, match="uncertain"):
         T2FGMM(2, **settings)
+
+
+def test_a_type2_mixture_has_an_m_only_if_it_is_fuzzy():
+    assert T2FGMM(2, fuzzy=True, m=1.03).fit(clusters()).m_ == 1.03
+    with pytest.raises(AttributeError, match="fuzzy=True"):
+        _ = T2FGMM(2).fit(clusters()).m_
+
+
+THREADS_SCRIPT = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from fgmm_plugin import T2FGMM
+
+x = np.random.default_rng(0).standard_normal((20_000, 12), dtype="float32")
+model = T2FGMM(64, max_iter=0).fit(x[:1000])
+alone = model.score_bounds(x)
+with ThreadPoolExecutor(4) as pool:
+    assert all(np.array_equal(bounds, alone) for bounds in pool.map(model.score_bounds, [x] * 16))
+"""
+
+
+def test_uncertain_means_run_in_threads_with_nowhere_to_cache(tmp_path):
+    # Numba may cache only under a home that is a file. Permissions would not stop a test that runs as root.
+    (tmp_path / "home").touch()
+    environment = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator",
+        "NUMBA_THREADING_LAYER": "workqueue",
+        "HOME": str(tmp_path / "home"),
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+    }
+    done = subprocess.run([sys.executable, "-c", THREADS_SCRIPT], env=os.environ | environment, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()

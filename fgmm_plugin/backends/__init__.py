@@ -1,5 +1,6 @@
 """Back-ends: what turns frames into speaker models, and models into scores."""
 
+from ..mixture.precision import full_precision
 from .check import check_backend
 from .comparers import PLDA, Cosine
 from .contract import Backend, TrainingSet
@@ -27,4 +28,5 @@ __all__ = [
     "TrainingSet",
     "Type2Backend",
     "check_backend",
+    "full_precision",
 ]

@@ -2,7 +2,6 @@
 
 import math
 import sys
-import tempfile
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,6 @@ import speechbrain as sb
 import torch
 from speechbrain.lobes.models.ECAPA_TDNN import Classifier
 from speechbrain.nnet.losses import AdditiveAngularMargin, LogSoftmaxWrapper
-from speechbrain.utils.checkpoints import Checkpointer
 from speechbrain.utils.epoch_loop import EpochCounter
 from torch import Tensor
 
@@ -50,8 +48,6 @@ class Crops(torch.utils.data.Dataset):
 class SpeakerBrain(sb.Brain):
     def on_stage_start(self, stage: sb.Stage, epoch: int) -> None:
         torch.manual_seed(self.hparams.encoder.seed + epoch)
-        # A checkpoint holds the counts of the epoch that it ended.
-        self.step, self.avg_train_loss = 0, 0.0
 
     def _wrap_distributed(self) -> None:
         """SpeechBrain's own also synchronises batch norms, which torch cannot do on the CPU."""
@@ -76,7 +72,39 @@ class SpeakerBrain(sb.Brain):
     def on_stage_end(self, stage: sb.Stage, stage_loss: float, epoch: int) -> None:
         encoder = self.hparams.encoder
         encoder.losses = torch.cat([encoder.losses, encoder.losses.new_tensor([stage_loss])])
-        self.checkpointer.save_and_keep_only(name=f"epoch{epoch}")
+        if self.hparams.checkpoint and self.hparams.is_main:
+            self.hparams.checkpoint.save(self._training_state())
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if self.hparams.resume:
+            self._restore(self.hparams.resume)
+
+    def _training_state(self) -> dict[str, Tensor]:
+        """All that a resumed run needs, for one cache entry.
+
+        SpeechBrain's Checkpointer writes several files in turn, so a kill can leave a checkpoint that is not whole.
+        """
+        state = {"epoch": torch.tensor(self.hparams.counter.current)}
+        state |= self.hparams.encoder.state_dict(prefix="encoder.")
+        state |= self.hparams.classifier.state_dict(prefix="classifier.")
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        return state
+
+    def _restore(self, state: dict[str, Tensor]) -> None:
+        self.hparams.counter.current = int(state["epoch"])
+        self.hparams.encoder.load_state_dict(_under("encoder.", state))
+        self.hparams.classifier.load_state_dict(_under("classifier.", state))
+        optimizer_state = self.optimizer.state_dict()
+        for key, value in _under("optimizer.", state).items():
+            index, name = key.split(".")
+            optimizer_state["state"].setdefault(int(index), {})[name] = value
+        self.optimizer.load_state_dict(optimizer_state)
+
+
+def _under(prefix: str, state: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
 def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
@@ -86,32 +114,35 @@ def train(encoder: TrainedNetwork, training: TrainingSet) -> None:
         size = len(encoder.eval()(crops[0][0]))
     torch.manual_seed(encoder.seed)
     classifier = Classifier(size, out_neurons=int(crops.speakers.max()) + 1)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = training.checkpoint("network", encoder, processes.size) or scratch
-        brain = SpeakerBrain(
-            modules={"network": encoder.network, "classifier": classifier},
-            opt_class=partial(torch.optim.AdamW, weight_decay=0.01),
-            hparams={
-                "encoder": encoder,
-                "counter": counter,
-                "loss": LogSoftmaxWrapper(AdditiveAngularMargin(MARGIN, SCALE)),
-            },
-            run_opts={
-                "device": str(encoder.device),
-                "distributed_backend": torch.distributed.get_backend() if processes.size > 1 else "nccl",
-            },
-            checkpointer=Checkpointer(folder, {"encoder": encoder, "classifier": classifier, "counter": counter}),
-        )
-        # Ranks divide each batch, so their number changes neither the batch size nor the schedule.
-        batches = [
-            batch.tolist()[processes.rank :: processes.size]
-            for batch in torch.arange(len(crops)).split(encoder.batch_size)
-        ]
-        brain.fit(
-            counter,
-            torch.utils.data.DataLoader(crops, batch_sampler=batches),
-            progressbar=processes.is_main and sys.stderr.isatty(),
-        )
+    checkpoint = training.checkpoint("network", SpeakerBrain, encoder, processes.size)
+    resume = checkpoint.load() if checkpoint else None
+    processes.wait()
+    brain = SpeakerBrain(
+        modules={"network": encoder.network, "classifier": classifier},
+        opt_class=partial(torch.optim.AdamW, weight_decay=0.01),
+        hparams={
+            "encoder": encoder,
+            "counter": counter,
+            "classifier": classifier,
+            "checkpoint": checkpoint,
+            "resume": resume,
+            "is_main": processes.is_main,
+            "loss": LogSoftmaxWrapper(AdditiveAngularMargin(MARGIN, SCALE)),
+        },
+        run_opts={
+            "device": str(encoder.device),
+            "distributed_backend": torch.distributed.get_backend() if processes.size > 1 else "nccl",
+        },
+    )
+    # Ranks divide each batch, so their number changes neither the batch size nor the schedule.
+    batches = [
+        batch.tolist()[processes.rank :: processes.size] for batch in torch.arange(len(crops)).split(encoder.batch_size)
+    ]
+    brain.fit(
+        counter,
+        torch.utils.data.DataLoader(crops, batch_sampler=batches),
+        progressbar=processes.is_main and sys.stderr.isatty(),
+    )
     for buffer in encoder.buffers():
         # Batch-norm statistics and losses differ by rank; all take the first rank's.
         buffer.copy_(processes.sum(buffer * processes.is_main))

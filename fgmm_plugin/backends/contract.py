@@ -1,9 +1,8 @@
 """What a back-end must do. Three methods are required; the rest have defaults."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from ..errors import InputError
 from ..frontend.speech import Extractor
 from ..frontend.store import Lazy, Utterances
 from ..mixture.moments import Frames
+from ..runtime.cache import Cache, Entry
 from ..runtime.fingerprint import fingerprint
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from ..runtime.stateful import Stateful
@@ -27,9 +27,8 @@ class TrainingSet:
     speakers: Sequence[str]
     copies: Sequence[Sequence[Tensor]] = ()  # the utterances again, under each of the back-end's `augment`
     is_background: bool = True
-    folder: Path | None = None  # for checkpoints; named after the utterances and their speakers
+    cache: Cache | None = None  # for checkpoints
     processes: ProcessGroup = SINGLE_PROCESS
-    clock: dict[str, float] = field(default_factory=dict)  # "reused": seconds that checkpoints spared
 
     @cached_property
     def frames(self) -> Frames:
@@ -38,10 +37,13 @@ class TrainingSet:
             return self.utterances.frames
         return torch.cat([torch.as_tensor(frames) for frames in self.utterances if len(frames)])
 
-    def checkpoint(self, kind: str, *settings: object) -> Path | None:
+    def checkpoint(self, kind: str, *settings: object) -> Entry | None:
         """Where to keep what is learnt from these utterances and copies with these settings."""
-        copies = [copy.key if isinstance(copy, Utterances) else copy for copy in self.copies]
-        return self.folder and self.folder / f"{kind}-{fingerprint(copies, *settings)}"
+        if self.cache is None:
+            return None
+        versions = [self.utterances, *self.copies]
+        contents = [version.key if isinstance(version, Utterances) else list(version) for version in versions]
+        return self.cache.entry(kind, fingerprint(contents, list(self.speakers), *settings))
 
     def pieces(self, length: int, limit: int | None = None) -> tuple[Sequence[Tensor], Tensor]:
         """The utterances and their copies cut to about `length` frames, and each piece's speaker as a number."""

@@ -6,29 +6,36 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import check_choice
+from ..errors import check_choice, check_range
+from ..mixture.precision import full_precision, full_precision_layers
 from ..runtime.progress import progress
-from ..runtime.stateful import load_tensors, save_tensors
 from .comparers import PLDA, Cosine
 from .contract import Backend, TrainingSet
 from .encoders import Encoder
 
 MAX_TRAINING_PIECES = 200_000
-# A long recording is encoded in windows of this many pieces, which bounds memory.
-WINDOW_PIECES = 15
 
 
 class EmbeddingBackend(Backend):
     """comparer: "cosine", "raw_cosine" (not centred on the background's mean) or "plda".
 
     piece_frames: the length that background speech is cut to for the comparer, in the front end's frames.
+    window_pieces: a recording longer than this many pieces is encoded in windows, which bounds memory.
     """
 
     def __init__(
-        self, encoder: Encoder, comparer: str = "cosine", lda_dim: int = 150, piece_frames: int = 200, **common: Any
+        self,
+        encoder: Encoder,
+        comparer: str = "cosine",
+        lda_dim: int = 150,
+        piece_frames: int = 200,
+        window_pieces: int = 15,
+        **common: Any,
     ) -> None:
         super().__init__(**common)
         check_choice("comparer", comparer, ("cosine", "raw_cosine", "plda"))
+        check_range("window_pieces", window_pieces, 1, whole=True)
+        self.window_pieces = window_pieces
         self.encoder, self.piece_frames = encoder, piece_frames
         self.comparer = PLDA(lda_dim) if comparer == "plda" else Cosine(centre=comparer == "cosine")
         self.eval()
@@ -41,9 +48,11 @@ class EmbeddingBackend(Backend):
             pieces, speakers = training.pieces(self.piece_frames, MAX_TRAINING_PIECES)
             self.comparer.fit(self._vectors(pieces, training).double(), speakers)
 
+    @full_precision
+    @full_precision_layers
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
-        windows = frames.tensor_split(-(-len(frames) // (WINDOW_PIECES * self.piece_frames)))
+        windows = frames.tensor_split(-(-len(frames) // (self.window_pieces * self.piece_frames)))
         return torch.stack([self.encoder(window) for window in windows]).float().cpu()
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
@@ -57,11 +66,11 @@ class EmbeddingBackend(Backend):
         return self.encoder.summary() | {"pretrained": self.encoder.pretrained}
 
     def _vectors(self, pieces: Sequence[Tensor], training: TrainingSet) -> Tensor:
-        path = training.checkpoint("vectors", self.encoder, self.piece_frames)
-        cached = path and path.exists()
+        entry = training.checkpoint("vectors", EmbeddingBackend, self.encoder, self.piece_frames)
+        cached = entry.load() if entry else None
         training.processes.wait()
-        if path and cached:
-            return load_tensors(path)["vectors"]
+        if cached:
+            return cached["vectors"]
         with progress("Background embeddings", total=len(training.processes.share(pieces))) as bar:
 
             def encode(frames: Tensor) -> Tensor:
@@ -69,6 +78,6 @@ class EmbeddingBackend(Backend):
                 return self.encode(frames)[0]
 
             vectors = torch.stack(training.processes.map(encode, pieces))
-        if path and training.processes.is_main:
-            save_tensors(path, {"vectors": vectors})
+        if entry and training.processes.is_main:
+            entry.save({"vectors": vectors})
         return vectors

@@ -1,16 +1,22 @@
 """Encoders: from an utterance's frames to one vector."""
 
+import atexit
+import shutil
+import tempfile
 import warnings
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
+from ..errors import InputError, check_choice
 from ..runtime.stateful import Stateful
 from .contract import TrainingSet
+
+LEVEL_DBFS = -26
 
 
 class Encoder(Stateful):
@@ -39,12 +45,19 @@ class FunctionEncoder(Encoder):
 
 
 class Resemblyzer(torch.nn.Module):
-    """Resemblyzer's pretrained voice encoder, as a function of a 16 kHz waveform."""
+    """Resemblyzer's pretrained voice encoder, as a function of a 16 kHz waveform.
 
-    def __init__(self) -> None:
+    preprocessing: "makers" is Resemblyzer's own, which raises quiet audio and leaves loud audio as it is.
+        "levelled" brings all audio to one level, so that gain cannot move a score. Both shorten long silences.
+    """
+
+    def __init__(self, preprocessing: str = "levelled") -> None:
         super().__init__()
+        check_choice("preprocessing", preprocessing, ("makers", "levelled"))
+        self.preprocessing = preprocessing
         try:
             with warnings.catch_warnings(action="ignore"):
+                _import_librosa()
                 from resemblyzer import VoiceEncoder
         except ImportError as error:
             raise InputError(
@@ -54,10 +67,28 @@ class Resemblyzer(torch.nn.Module):
         self.network = VoiceEncoder("cpu", verbose=False)
 
     def forward(self, waveform: np.ndarray) -> np.ndarray:
-        from resemblyzer import normalize_volume, trim_long_silences
+        from resemblyzer import normalize_volume, preprocess_wav, trim_long_silences
 
-        # Its own preprocessing only ever raises the level, which would let gain move the scores.
-        waveform = normalize_volume(waveform, -26)
-        trimmed = trim_long_silences(waveform.clip(-1, 1))
+        if self.preprocessing == "makers":
+            speech = preprocess_wav(waveform)
+        else:
+            waveform = normalize_volume(waveform, LEVEL_DBFS)
+            speech = trim_long_silences(waveform.clip(-1, 1))
+        if len(speech) == 0:
+            # Its detector heard nothing. Embedding no samples would make all such recordings one speaker.
+            speech = waveform
         self.network.device = next(self.parameters()).device
-        return self.network.embed_utterance(trimmed if len(trimmed) else waveform)
+        return self.network.embed_utterance(speech)
+
+
+def _import_librosa() -> None:
+    """Resemblyzer's features come from librosa, which refuses to load unless Numba has a folder to cache in."""
+    try:
+        import_module("librosa.filters")
+    except RuntimeError:
+        import numba
+
+        folder = tempfile.mkdtemp(prefix="fgmm-numba-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
+        import_module("librosa.filters")

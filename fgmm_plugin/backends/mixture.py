@@ -10,6 +10,7 @@ from torch import Tensor
 from ..errors import InputError, check_choice, check_range
 from ..mixture import GMM, Mixture
 from ..mixture.estimators import check_adaptation
+from ..mixture.precision import full_precision
 from ..mixture.scoring import Bank, mean_scores
 from ..mixture.statistics import Accumulator
 from ..mixture.updates import adapt
@@ -96,7 +97,7 @@ class MixtureBackend(Backend):
             if self.parts == "none":
                 fresh = self.ubm.untrained()
                 fresh.variance_floor = float(self.own_floor) if self.own_floor.numel() else fresh.variance_floor
-                mixtures = Mixture.stack([fresh.fit(frames).mixture_ for frames in batch])
+                mixtures = Mixture.stack([fresh.fit(frames, warn_at_max_iter=False).mixture_ for frames in batch])
             else:
                 mixtures = adapt(ubm.statistics(batch), ubm.mixture_, ubm.constraints_, self.relevance, self.parts)
             models.append(torch.cat([getattr(mixtures, name).flatten(1) for name in self.own], 1))
@@ -129,6 +130,7 @@ class MixtureBackend(Backend):
     def bank(self, models: Tensor) -> Bank:
         return self.ubm.estimator.bank(self.mixtures(models))
 
+    @full_precision
     def _linear_scores(self, utterances: Sequence[Tensor], bank: Bank) -> Tensor:
         """With the posteriors fixed, the log-likelihood ratio is linear in the utterance's statistics."""
         ubm = self.ubm.estimator

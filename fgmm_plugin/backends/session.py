@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..errors import check_range
 from ..mixture import GMM
+from ..mixture.precision import full_precision
 from ..mixture.product import product
 from .contract import TrainingSet
 from .mixture import BATCH, MixtureBackend
@@ -48,6 +49,7 @@ class SessionBackend(MixtureBackend):
         self.rank = rank
         self.declare("loadings", "grams")
 
+    @full_precision
     def fit(self, training: TrainingSet) -> None:
         super().fit(training)
         self.loadings = self.loadings.new_empty(0)
@@ -58,6 +60,7 @@ class SessionBackend(MixtureBackend):
             self.loadings = train_loadings(within, self.rank, ITERATIONS, self.ubm.template.random_state or 0)
             self.grams = gram(self.loadings)
 
+    @full_precision
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         if not self.loadings.numel():
             return super().enroll(speakers)
@@ -69,6 +72,7 @@ class SessionBackend(MixtureBackend):
         )
         return _map_shifts(self._compensated(offsets, factors), relevance)
 
+    @full_precision
     def prepare(self, models: Tensor) -> Any:
         if not self.loadings.numel():
             return super().prepare(models)
@@ -79,6 +83,7 @@ class SessionBackend(MixtureBackend):
     def score(self, utterances: Sequence[Tensor], models: Any) -> Tensor:
         return self.score_each(utterances, [models])[0]
 
+    @full_precision
     def score_each(self, utterances: Sequence[Tensor], sets: Sequence[Any]) -> list[Tensor]:
         if not self.loadings.numel():
             return [MixtureBackend.score(self, utterances, models) for models in sets]

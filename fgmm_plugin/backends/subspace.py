@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..mixture import GMM
+from ..mixture.precision import full_precision
 from ..mixture.product import product
 from .contract import TrainingSet
 
@@ -39,6 +40,9 @@ class Offsets:
     def __getitem__(self, index: slice | Tensor) -> "Offsets":
         return Offsets(self.counts[index], self.sums[index])
 
+    def to(self, device: torch.device | str) -> "Offsets":
+        return Offsets(self.counts.to(device), self.sums.to(device))
+
     def summed_by(self, groups: Tensor) -> "Offsets":
         count = int(groups.max()) + 1
         return Offsets(*(x.new_zeros(count, *x.shape[1:]).index_add_(0, groups, x) for x in (self.counts, self.sums)))
@@ -52,17 +56,19 @@ def training_offsets(ubm: GMM, training: TrainingSet, piece_frames: int) -> tupl
     pieces, speakers = training.pieces(piece_frames, MAX_VALUES // ubm.mixture_.means.numel())
 
     def accumulate(first: int) -> Offsets:
-        return Offsets.of(ubm, pieces[first : first + BATCH])
+        return Offsets.of(ubm, pieces[first : first + BATCH]).to("cpu")
 
     starts: Sequence[int] = range(0, len(pieces), BATCH)
-    return Offsets.join(training.processes.map(accumulate, starts)), speakers
+    return Offsets.join(training.processes.map(accumulate, starts)).to(ubm.mixture_.means.device), speakers
 
 
+@full_precision
 def gram(loadings: Tensor) -> Tensor:
     """Each component's loadings' loadings, [C, R, R]: what `posterior` needs of them beside themselves."""
     return loadings.mT @ loadings
 
 
+@full_precision
 def posterior(offsets: Offsets, loadings: Tensor, grams: Tensor) -> tuple[Tensor, Tensor]:
     """The factors' means [N, R], and the Cholesky factors of their precisions [N, R, R]."""
     rank = loadings.shape[-1]
@@ -74,6 +80,7 @@ def posterior(offsets: Offsets, loadings: Tensor, grams: Tensor) -> tuple[Tensor
     ], roots
 
 
+@full_precision
 def train_loadings(offsets: Offsets, rank: int, iterations: int, seed: int) -> Tensor:
     """[C, D, R] by EM, with a minimum-divergence step that makes a few iterations enough."""
     count, n_components, n_features = offsets.sums.shape

@@ -10,7 +10,7 @@ from ..errors import InputError, check_range
 from ..mixture import GMM
 from ..mixture.estimators import State
 from ..runtime.progress import progress
-from ..runtime.stateful import Stateful, load_tensors, save_tensors
+from ..runtime.stateful import Stateful
 from .contract import TrainingSet
 
 CHECKPOINT_SECONDS = 2.0
@@ -55,18 +55,19 @@ class UBM(Stateful):
         while size > MIN_COMPONENTS and size * self.frames_per_component > frames:
             size //= 2
         trainer, processes = replace(self.untrained(), n_components=size).trainer(), training.processes
-        path = replace(training, copies=()).checkpoint("ubm", type(trainer), trainer.get_params())
-        resume = load_tensors(path) if path and path.exists() else None
+        entry = replace(training, copies=()).checkpoint("ubm", UBM, type(trainer), trainer.get_params())
+        resume = entry.load() if entry else None
         processes.wait()
         reused = float(resume.pop("seconds")) if resume else 0.0
-        training.clock["reused"] = training.clock.get("reused", 0.0) + reused
+        if training.cache:
+            training.cache.shared_work.reused_seconds += reused
         started = saved = time.monotonic()
 
         def save(state: State) -> None:
             nonlocal saved
             saved = time.monotonic()
-            if path and processes.is_main:
-                save_tensors(path, state | {"seconds": torch.tensor(reused + saved - started)})
+            if entry and processes.is_main:
+                entry.save(state | {"seconds": torch.tensor(reused + saved - started)})
 
         def checkpoint(state: State) -> None:
             bar.update()
@@ -74,10 +75,16 @@ class UBM(Stateful):
                 save(state)
 
         with progress("Background model") as bar:
-            trainer.fit(training.frames, processes=processes, resume=resume, on_iteration=checkpoint)
+            trainer.fit(
+                training.frames, processes=processes, resume=resume, on_iteration=checkpoint, warn_at_max_iter=False
+            )
         save(trainer.state_)
         self.load_state_dict(trainer.state_, strict=False)
 
     def summary(self) -> dict[str, Any]:
         fuzziness = {"m": float(m)} if (m := self.get_buffer("m")).numel() else {}
-        return {"n_components": self.n_components, "objective": self.get_buffer("objective").tolist()} | fuzziness
+        return {
+            "n_components": self.n_components,
+            "converged": self.estimator.converged_,
+            "objective": self.get_buffer("objective").tolist(),
+        } | fuzziness

@@ -1,49 +1,83 @@
 """Front ends for encoders that come with their own features."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from ..mixture.precision import full_precision
 from .grid import at_rate
 
 MIN_SECONDS = 0.1
+# A stretch of 10 ms is silent if it is this far below the loudest one, or below the absolute level.
+SILENCE_DB = 55
+SILENCE_LEVEL = 1e-7
+# Features are computed over at most this much audio at once, which bounds memory.
 WINDOW_SECONDS = 60
+AS_RECORDED_WINDOW_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Waveform:
-    """The samples themselves, as [samples, 1], without their DC offset and the silence at either end."""
+    """The samples themselves, [samples, 1]; none if the recording is silent or too short.
+
+    as_recorded: change nothing but the sample rate, as a pretrained encoder's makers expect.
+        Otherwise the DC offset and the silence at either end are removed.
+    """
 
     sample_rate: int = 16000
+    as_recorded: bool = False
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
         waveform, rate = at_rate(waveform, rate, self.sample_rate)
-        hop = rate // 100
-        if len(waveform) >= hop:
-            spread = waveform.unfold(0, hop, hop).std(1)
-            if len(heard := (spread > max(float(spread.max()) * 10 ** (-55 / 20), 1e-7)).nonzero()):
-                waveform = waveform[int(heard[0]) * hop : (int(heard[-1]) + 1) * hop]
-                if len(waveform) >= MIN_SECONDS * rate:
-                    return (waveform - waveform.mean())[:, None]
-        return waveform.new_empty(0, 1)
+        trimmed = _trim_silence(waveform, rate)
+        if len(trimmed) < MIN_SECONDS * rate:
+            return waveform.new_empty(0, 1)
+        if self.as_recorded:
+            return waveform[:, None]
+        return (trimmed - trimmed.mean())[:, None]
 
 
 @dataclass(frozen=True)
 class ToolkitFeatures:
-    """A SpeechBrain feature module, such as Fbank, on one unpadded utterance.
+    """A SpeechBrain feature module, such as Fbank, on one unpadded utterance. Gives [T, D].
 
     subtract_mean: each feature's mean, as SpeechBrain's recipes do; otherwise only the overall level.
+    as_recorded: give the module the audio untouched, as SpeechBrain does for its pretrained encoders.
+        Otherwise the audio is trimmed as by `Waveform`, and scaled to a peak of 1.
     """
 
     module: torch.nn.Module
     sample_rate: int = 16000
     subtract_mean: bool = True
+    as_recorded: bool = False
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
-        samples = Waveform(self.sample_rate)(waveform, rate)[:, 0]
-        if not len(samples):
-            return samples[:, None]
-        windows = samples.tensor_split(-(-len(samples) // (WINDOW_SECONDS * self.sample_rate)))
-        features = torch.cat([self.module(window[None] / samples.abs().max())[0] for window in windows])
-        return features - (features.mean(0) if self.subtract_mean else features.mean())
+        samples = Waveform(self.sample_rate, self.as_recorded)(waveform, rate)[:, 0]
+        if len(samples) == 0:
+            return samples.new_empty(0, 1)
+        if not self.as_recorded:
+            samples = samples / samples.abs().max()
+        window_seconds = AS_RECORDED_WINDOW_SECONDS if self.as_recorded else WINDOW_SECONDS
+        n_windows = math.ceil(len(samples) / (window_seconds * self.sample_rate))
+        with full_precision:
+            features = torch.cat([self.module(window[None])[0] for window in samples.tensor_split(n_windows)])
+        if self.subtract_mean:
+            return features - features.mean(0)
+        return features - features.mean()
+
+
+def _trim_silence(waveform: Tensor, rate: int) -> Tensor:
+    """From the first audible 10 ms to the last; empty if none is audible."""
+    hop = rate // 100
+    if len(waveform) < hop:
+        return waveform[:0]
+    levels = waveform.unfold(0, hop, hop).std(1)
+    threshold = max(float(levels.max()) * 10 ** (-SILENCE_DB / 20), SILENCE_LEVEL)
+    audible = (levels > threshold).nonzero()
+    if len(audible) == 0:
+        return waveform[:0]
+    start = int(audible[0]) * hop
+    stop = (int(audible[-1]) + 1) * hop
+    return waveform[start:stop]

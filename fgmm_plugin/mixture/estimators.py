@@ -1,7 +1,7 @@
 """The Gaussian mixture estimator, with scikit-learn's names. The fuzzy ones change its hooks."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -15,7 +15,6 @@ from . import starts
 from .memberships import Posterior
 from .moments import Basis, Frames, as_tensor, chunks
 from .parameters import Mixture, density_distance
-from .product import product
 from .scoring import Bank
 from .statistics import Accumulator, Statistics, Survey, survey
 from .training import Rule, count_distinct, iterate
@@ -23,10 +22,16 @@ from .updates import COVARIANCE_TYPES, Constraints, adapt
 
 State = dict[str, Tensor]
 COLLAPSED_BELOW = 0.75
+# In standard deviations. Only outliers draw the mean this far from the heaviest component.
+MAX_CENTRE_DISTANCE = 1000
 
 
 class CollapseWarning(UserWarning):
     """Training ended with many components on top of each other."""
+
+
+class ConvergenceWarning(UserWarning):
+    """Training stopped at `max_iter` while the objective was still falling by `tol` or more."""
 
 
 @dataclass(eq=False)
@@ -105,6 +110,7 @@ class GMM:
         processes: ProcessGroup = SINGLE_PROCESS,
         resume: State | None = None,
         on_iteration: Callable[[State], None] | None = None,
+        warn_at_max_iter: bool = True,
     ) -> Self:
         """Train. `on_iteration` receives each `state_`, and any of them can be given back as `resume`."""
         self.__post_init__()
@@ -119,7 +125,8 @@ class GMM:
         else:
             self._start(data, int(seed))
         basis = Basis.about(data.mean, self.constraints_.full)
-        steps = iterate(frames, self.mixture_, self.training_rule(), self.constraints_, basis, processes)
+        dtype = torch.float64 if data.outliers else None
+        steps = iterate(frames, self.mixture_, self.training_rule(), self.constraints_, basis, processes, dtype)
         while self.n_iter_ < self.max_iter and not self.converged_:
             self._check_step(data.sample)
             mixture, objective = next(steps)
@@ -128,9 +135,12 @@ class GMM:
             if on_iteration:
                 on_iteration(self.state_)
         if (cause := self._collapse_cause()) and self._collapsed():
-            distinct = count_distinct(self.mixture_)
+            distinct = self._count_distinct()
             message = f"the {self.n_components} components collapsed onto {distinct}: {cause}"
             warnings.warn(message, CollapseWarning, stacklevel=2)
+        if warn_at_max_iter and self.max_iter > 0 and not self.converged_:
+            message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def _start(self, data: Survey, seed: int) -> None:
@@ -139,6 +149,9 @@ class GMM:
         given = self._given_start(data.mean)
         if len(given) == 3:
             mixture = Mixture(**given)
+        elif data.outliers and self.n_components > 1 and not given:
+            mixture = starts.start(self.init_params, self.n_components - 1, data, self.constraints_, seed)
+            mixture = starts.with_outlier_component(mixture, data)
         else:
             mixture = starts.start(self.init_params, self.n_components, data, self.constraints_, seed)
         self._set_mixture(replace(mixture, **given))
@@ -169,13 +182,16 @@ class GMM:
         self.state_ = self.state_ | {name: tensor.contiguous() for name, tensor in vars(mixture).items()}
 
     def _collapsed(self) -> bool:
-        return count_distinct(self.mixture_) < COLLAPSED_BELOW * self.n_components
+        return self._count_distinct() < COLLAPSED_BELOW * self.n_components
+
+    def _count_distinct(self) -> int:
+        return count_distinct(self.mixture_, self.centre_, self.state_["variance"])
 
     # Adaptation
 
     def statistics(self, groups: Iterable[Frames]) -> Statistics:
         """Statistics [G, C, size] of each group of frames, under the memberships that training used."""
-        rule, basis = self.training_rule(), Basis.about(self.mixture_.centre, self.mixture_.full)
+        rule, basis = self.training_rule(), Basis.about(self.centre_, self.mixture_.full)
         accumulators: dict[torch.dtype, Accumulator] = {}
         each = []
         for frames in groups:
@@ -200,7 +216,7 @@ class GMM:
     def bank(self, mixtures: Mixture, dtype: torch.dtype = torch.float32) -> Bank:
         """Stacked mixtures like this one, ready to be scored together."""
         rule = self.scoring_rule()
-        return Bank(rule.distance(mixtures), rule.membership, self.mixture_.centre, dtype)
+        return Bank(rule.distance(mixtures), rule.membership, self.centre_, dtype)
 
     def score_samples(self, frames: Any) -> Any:
         """Each frame's log-likelihood (2.1), [T]: a tensor for a tensor, otherwise an array."""
@@ -211,22 +227,36 @@ class GMM:
 
     def predict_proba(self, frames: Any) -> Any:
         """Each frame's share of the training weight on each component, [T, C]."""
-        rule, checked = self.training_rule(), self._checked_for_use(frames)
-        bank = Bank(rule.distance(self.mixture_[None]), rule.membership, self.mixture_.centre, torch.float64)
-        parts = [
-            rule.membership.weigh(product(bank.table[0], bank.basis.expand(chunk, bank.dtype)))[0].T
-            for chunk in chunks(checked, bank.chunk_length, bank.table.device)
-        ]
-        shares = torch.cat(parts)
-        return _like(frames, shares / shares.sum(1, keepdim=True))
+        checked = self._checked_for_use(frames)
+        result = self.mixture_.weights.new_empty(checked.shape[0], len(self.mixture_.weights))
+        for span, shares in self._shares(checked):
+            result[span] = shares
+        return _like(frames, result)
 
     def predict(self, frames: Any) -> Any:
-        return self.predict_proba(frames).argmax(1)
+        checked = self._checked_for_use(frames)
+        labels = self.mixture_.weights.new_empty(checked.shape[0], dtype=torch.int64)
+        for span, shares in self._shares(checked):
+            labels[span] = shares.argmax(1)
+        return _like(frames, labels)
+
+    def _shares(self, frames: Frames) -> Iterator[tuple[slice, Tensor]]:
+        rule = self.training_rule()
+        bank = Bank(rule.distance(self.mixture_[None]), rule.membership, self.centre_, torch.float64)
+        start = 0
+        for chunk in chunks(frames, bank.chunk_length, bank.table.device):
+            shares = rule.membership.weigh(bank.table[0] @ bank.basis.expand(chunk, bank.dtype))[0].T
+            totals = shares.sum(1, keepdim=True)
+            _check_finite(totals)
+            yield slice(start, start + len(chunk)), shares / totals
+            start += len(chunk)
 
     def _score_frames(self, make_bank: Callable[[Mixture, torch.dtype], Bank], frames: Any) -> Any:
         checked = self._checked_for_use(frames)
         dtype = as_tensor(checked[:1]).dtype
-        return _like(frames, make_bank(self.mixture_[None], dtype).frame_scores(checked)[:, 0].T.to(dtype))
+        scores = make_bank(self.mixture_[None], dtype).frame_scores(checked)[:, 0].T.to(dtype)
+        _check_finite(scores)
+        return _like(frames, scores)
 
     def _checked_for_use(self, frames: Any) -> Frames:
         checked, expected = _checked(frames), self.mixture_.means.shape[1]
@@ -241,6 +271,15 @@ class GMM:
         if not hasattr(self, "state_"):
             raise AttributeError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return Mixture(self.state_["weights"], self.state_["means"], self.state_["covariances"])
+
+    @property
+    def centre_(self) -> Tensor:
+        """A point amid the frames, [D], about which distances are computed: their mean, unless outliers move it."""
+        mixture = self.mixture_
+        mean = mixture.centre
+        heaviest = mixture.means[mixture.weights.argmax()]
+        is_near = (mean - heaviest).square() < MAX_CENTRE_DISTANCE**2 * self.state_["variance"]
+        return mean.where(is_near, heaviest)
 
     @property
     def constraints_(self) -> Constraints:
@@ -291,7 +330,10 @@ def check_adaptation(relevance: float, parts: str) -> None:
 
 def _checked(frames: Any) -> Frames:
     if not hasattr(frames, "shape") or hasattr(frames, "columns"):
-        frames = np.asarray(frames)
+        try:
+            frames = np.asarray(frames)
+        except ValueError:
+            raise InputError("frames must be a [frames, features] table; got frames of unequal lengths") from None
     if len(frames.shape) != 2 or 0 in frames.shape:
         raise InputError(f"frames must be a non-empty [frames, features] table; got shape {tuple(frames.shape)}")
     return frames
@@ -303,5 +345,4 @@ def _check_finite(values: Tensor) -> None:
 
 
 def _like(frames: Any, values: Tensor) -> Any:
-    _check_finite(values)
     return values.to(frames.device) if isinstance(frames, Tensor) else values.cpu().numpy()

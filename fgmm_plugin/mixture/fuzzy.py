@@ -66,7 +66,7 @@ class FGMM(GMM):
         return partial(density_distance, shift=shift)
 
     def _nearest(self, sample: Tensor) -> Tensor:
-        bank = Bank(self._distance()(self.mixture_[None]), Nearest(), self.mixture_.centre, sample.dtype)
+        bank = Bank(self._distance()(self.mixture_[None]), Nearest(), self.centre_, sample.dtype)
         return -bank.frame_scores(sample[:PROBE_FRAMES]).flatten().double()
 
     def _choose_constants(self, sample: Tensor) -> State:
@@ -108,6 +108,12 @@ class T2FGMM(FGMM):
         if not self.fuzzy and (self.m, self.distance, self.membership) != (None, "unit_free", "fuzzy"):
             raise InputError("m, distance and membership apply only with fuzzy=True")
 
+    @property
+    def m_(self) -> float:
+        if not self.fuzzy:
+            raise AttributeError("this T2FGMM is trained as a plain GMM, which has no m_; pass fuzzy=True")
+        return super().m_
+
     def trainer(self) -> GMM:
         kind = FGMM if self.fuzzy else GMM
         trainer = kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
@@ -126,7 +132,7 @@ class T2FGMM(FGMM):
         """doubt: for uncertain means, the share of k that each model's components have, [M, C]."""
         k = self.k if doubt is None else self.k * doubt
         check_uncertainty(self.uncertainty, self.k, self.covariance_type)
-        return BANKS[self.uncertainty](density_distance(mixtures), k, self.mixture_.centre, dtype)
+        return BANKS[self.uncertainty](density_distance(mixtures), k, self.centre_, dtype)
 
     def score_bounds(self, frames: Any) -> Any:
         """Each frame's lower and upper log-likelihood, [T, 2]."""

@@ -1,5 +1,8 @@
 """The compiled loop for uncertain means, whose distances are not a matrix product."""
 
+import threading
+from collections.abc import Callable
+
 import numba
 import numpy as np
 import torch
@@ -8,6 +11,8 @@ from torch import Tensor
 from .type2 import uncertain_mean
 
 _uncertain_mean = numba.njit(uncertain_mean, inline="always")
+# Numba's `workqueue` threading layer aborts the process if two threads enter a parallel loop at once.
+_ONE_CALLER = threading.Lock()
 
 
 @numba.njit(inline="always")
@@ -22,7 +27,14 @@ def _add(row: np.ndarray, frames: np.ndarray, first: int, count: int, lower: np.
         lower[t], upper[t] = far_sum, near_sum
 
 
-@numba.njit(parallel=True, fastmath=True, cache=True)
+def _compile_parallel(function: Callable[..., None]) -> Callable[..., None]:
+    try:
+        return numba.njit(function, parallel=True, fastmath=True, cache=True)
+    except RuntimeError:  # no folder can be written to, so each process compiles afresh
+        return numba.njit(function, parallel=True, fastmath=True)
+
+
+@_compile_parallel
 def _fill(table: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
     n_features, n_frames = frames.shape
     for index in numba.prange(len(table)):
@@ -39,6 +51,7 @@ def _fill(table: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
 
 def uncertain_mean_distances(table: Tensor, frames: Tensor) -> Tensor:
     out = table.new_empty(2, len(table), frames.shape[1])
-    numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-    _fill(table.contiguous().numpy(), frames.contiguous().numpy(), out.numpy())
+    with _ONE_CALLER:
+        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        _fill(table.contiguous().numpy(), frames.contiguous().numpy(), out.numpy())
     return out

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import InputError
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .parameters import Distance
 from .product import ONEDNN_ALIGNMENT
@@ -27,10 +28,28 @@ class Frames(Protocol):
 
 
 def as_tensor(values: Any) -> Tensor:
+    """Any array or tensor of real numbers, as float64 if it is that wide and otherwise as float32."""
     if not isinstance(values, Tensor):
-        # Torch takes neither read-only memory nor negative strides.
-        values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
-    return values.detach() if values.dtype == torch.float64 else values.detach().float()
+        values = torch.from_numpy(_native_floats(values))
+    if values.is_complex():
+        raise InputError(f"expected real numbers; got {values.dtype}")
+    values = values.detach()
+    return values if values.dtype == torch.float64 else values.float()
+
+
+def _native_floats(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufO":
+        raise InputError(f"expected real numbers; got {array.dtype}")
+    is_wide = array.dtype.kind == "f" and array.dtype.itemsize >= 8
+    try:
+        # Torch takes no other byte order, and no read-only or unaligned memory.
+        array = np.require(array, np.float64 if is_wide else np.float32, ["C", "W", "A"])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"expected real numbers: {error}") from None
+    # NumPy calls an array contiguous whatever the stride of an axis of length 1, such as a reversed one.
+    has_odd_stride = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+    return array.copy() if has_odd_stride else array
 
 
 def chunk_length(rows: int, device: torch.device) -> int:

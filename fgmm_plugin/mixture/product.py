@@ -1,6 +1,8 @@
 """The matrix product that nearly all the time goes into."""
 
+import platform
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -8,15 +10,15 @@ from torch import Tensor
 # oneDNN compiles a kernel for each new shape, which small or ragged products never earn back.
 ONEDNN_MIN_WORK = 1 << 21
 ONEDNN_ALIGNMENT = 64
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` at the full precision of the type."""
-    if left.is_cuda:
-        return _without_tf32(left, right)
+    """`left @ right` by the fastest route. Call it under `full_precision`."""
     (rows, inner), columns = left.shape, right.shape[1]
     if (
-        left.dtype == torch.float32
+        left.is_cpu
+        and left.dtype == torch.float32
         and rows * inner * columns >= ONEDNN_MIN_WORK
         and max(inner, columns) >= ONEDNN_ALIGNMENT
         and (inner % ONEDNN_ALIGNMENT == 0 or columns % ONEDNN_ALIGNMENT == 0)
@@ -36,18 +38,15 @@ def _onednn_is_faster() -> bool:
 
     The processor decides rather than a stopwatch, so that a seed always gives the same bits.
     """
+    if not _is_amd():
+        return False
+    probe = torch.arange(4.0).view(2, 2)
     try:
-        probe = torch.arange(4.0).view(2, 2)
-        return "AMD" in torch.cpu.get_capabilities()["cpu_name"] and _onednn(probe, probe).equal(probe @ probe)
-    except (AttributeError, KeyError, RuntimeError):
+        return _onednn(probe, probe).equal(probe @ probe)
+    except (AttributeError, RuntimeError):  # the operator is private, and not in every build
         return False
 
 
-def _without_tf32(left: Tensor, right: Tensor) -> Tensor:
-    """SpeechBrain switches TF32 on for everyone; its 10-bit mantissa ruins an expanded square."""
-    matmul = torch.backends.cuda.matmul
-    allowed, matmul.allow_tf32 = matmul.allow_tf32, False
-    try:
-        return left @ right
-    finally:
-        matmul.allow_tf32 = allowed
+def _is_amd() -> bool:
+    description = CPU_INFO.read_text() if CPU_INFO.exists() else platform.processor()
+    return "AuthenticAMD" in description

@@ -8,6 +8,7 @@ from torch import Tensor
 from .memberships import Membership
 from .moments import CHUNK_CELLS, Basis, Frames, as_tensor, chunk_length, chunks
 from .parameters import Distance
+from .precision import full_precision
 from .product import ONEDNN_ALIGNMENT, product
 
 # Pairs of a frame and a component at once. With fewer, each component's share makes too small a product.
@@ -37,6 +38,7 @@ class Bank:
         """Rows of the table [N, columns] and moments [size, T] -> k scaled distances [N, T]."""
         return [product(table, moments)]
 
+    @full_precision
     def __call__(self, frames: Tensor) -> Tensor:
         n_models, n_components, _ = self.table.shape
         count = len(frames)
@@ -53,6 +55,7 @@ class Bank:
                 bound[first : first + group] = self.membership.cost(distances.view(-1, n_components, len(frames)))
         return scores[..., :count].neg_()
 
+    @full_precision
     def shortlisted(self, frames: Tensor, components: Tensor) -> Tensor:
         """As a call, but over each frame's `components` [n, T] alone."""
         n_models, n_components, _ = self.table.shape
@@ -69,6 +72,7 @@ class Bank:
                 bound[first : first + SHORTLIST_MODELS] = self.membership.cost(distances)
         return scores.neg_()
 
+    @full_precision
     def best_components(self, frames: Tensor, count: int) -> Tensor:
         """The first model's `count` nearest components, [count, T]."""
         nearest = []

@@ -11,10 +11,11 @@ from torch import Tensor
 from .memberships import Nearest, Posterior
 from .moments import Basis
 from .parameters import Mixture, density_distance, euclidean_distance
+from .precision import full_precision
 from .product import product
 from .statistics import Statistics, Survey
 from .training import Rule, iterate
-from .updates import Constraints, maximise
+from .updates import RESOLUTION, Constraints, maximise
 
 STARTS = ("kmeans", "k-means++", "random", "split")
 KMEANS_ITERATIONS = 12
@@ -34,6 +35,17 @@ def start(method: str, n_components: int, survey: Survey, constraints: Constrain
     if method == "split":
         return _binary_split(n_components, survey, constraints, random)
     return _kmeans(n_components, survey, constraints, random, KMEANS_ITERATIONS if method == "kmeans" else 0)
+
+
+def with_outlier_component(mixture: Mixture, survey: Survey) -> Mixture:
+    """One more component, which covers the outliers so that they drag no other away."""
+    outliers = survey.outliers
+    assert outliers
+    variances = outliers.variance + survey.variance + RESOLUTION * (outliers.mean - survey.mean) ** 2
+    covariance = variances.diag_embed() if mixture.full else variances
+    weights = torch.cat([(1 - outliers.fraction) * mixture.weights, mixture.weights.new_tensor([outliers.fraction])])
+    means = torch.cat([mixture.means, outliers.mean[None]])
+    return Mixture(weights, means, torch.cat([mixture.covariances, covariance[None]]))
 
 
 def centred_on(means: Tensor, survey: Survey, full: bool) -> Mixture:
@@ -71,6 +83,7 @@ def _kmeans(
     return next(iterate(survey.sample, mixture, rule, constraints, Basis.about(survey.mean, constraints.full)))[0]
 
 
+@full_precision
 def _kmeans_plus_plus(points: Tensor, count: int, random: np.random.Generator) -> list[int]:
     """Greedy k-means++: of a few points drawn by squared distance, keep the one that helps most."""
     points = points.cpu()

@@ -9,7 +9,9 @@ from ..errors import InputError
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .memberships import Membership
 from .moments import Basis, Frames, as_tensor, chunk_length, chunks
+from .outliers import Fences, is_inflated, suspect_outliers
 from .parameters import Distance
+from .precision import full_precision
 from .product import product
 
 SURVEY_CHUNK = 8192
@@ -35,6 +37,7 @@ class Accumulator:
         self.distance_basis = Basis(basis.origin, distance.full)
         self.coefficients = (self.distance_basis.coefficients(distance) * membership.scale).to(self.dtype)
 
+    @full_precision
     @torch.inference_mode()
     def __call__(self, frames: Frames, processes: ProcessGroup = SINGLE_PROCESS) -> Statistics:
         basis, device = self.basis, self.basis.origin.device
@@ -57,6 +60,14 @@ class Survey:
     mean: Tensor  # [D]
     variance: Tensor  # [D]; 1 for a constant feature
     sample: Tensor  # [N, D] frames in random order
+    outliers: "Outliers | None" = None  # if there are any, the other fields leave them out
+
+
+@dataclass(frozen=True)
+class Outliers:
+    fraction: float  # of all frames
+    mean: Tensor  # [D]
+    variance: Tensor  # [D]
 
 
 def survey(
@@ -83,4 +94,23 @@ def survey(
         raise InputError("the frames hold NaN or infinite values")
     variance = square - shift**2
     order = torch.randperm(size, generator=generator)
-    return Survey(first[0] + shift, variance.where(variance > 0, 1.0), processes.sum(sample)[order])
+    whole = Survey(first[0] + shift, variance.where(variance > 0, 1.0), processes.sum(sample)[order])
+    fences = suspect_outliers(whole.sample, whole.variance)
+    return _without_outliers(frames, whole, fences, processes) if fences else whole
+
+
+def _without_outliers(frames: Frames, whole: Survey, fences: Fences, processes: ProcessGroup) -> Survey:
+    sample = whole.sample[~fences.excludes(whole.sample)]
+    basis = Basis(sample[0].double(), full=False)
+    sums = basis.origin.new_zeros(2, basis.size)
+    for chunk in chunks(frames, SURVEY_CHUNK, sample.device, processes):
+        moments, is_outlier = basis.expand(chunk, torch.float64), fences.excludes(chunk)
+        sums[0] += moments[:, ~is_outlier].sum(1)
+        sums[1] += moments[:, is_outlier].sum(1)
+    counts, first, second = basis.split(processes.sum(sums))
+    shifts = first / counts[:, None]
+    means, variances = basis.origin + shifts, (second / counts[:, None] - shifts**2).clamp(min=0)
+    if not is_inflated(whole.variance, variances[0]):
+        return whole
+    outliers = Outliers(float(counts[1] / counts.sum()), means[1], variances[1])
+    return Survey(means[0], variances[0].where(variances[0] > 0, 1.0), sample, outliers)

@@ -29,17 +29,19 @@ def iterate(
     constraints: Constraints,
     basis: Basis,
     processes: ProcessGroup = SINGLE_PROCESS,
+    dtype: torch.dtype | None = None,
 ) -> Iterator[tuple[Mixture, float]]:
     """Algorithms 1 to 3. Yields each new mixture with the objective per frame of the one before it."""
-    dtype = as_tensor(frames[:1]).dtype
+    dtype = dtype or as_tensor(frames[:1]).dtype
     while True:
         statistics = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)(frames, processes)
         mixture = maximise(statistics, mixture, constraints)
         yield mixture, float(statistics.cost) / frames.shape[0]
 
 
-def count_distinct(mixture: Mixture) -> int:
+def count_distinct(mixture: Mixture, centre: torch.Tensor, data_variance: torch.Tensor) -> int:
     """How many components have no twin before them."""
-    spread = (mixture.weights @ mixture.variances).sqrt()
-    shapes = torch.cat([(mixture.means - mixture.centre) / spread, 0.5 * mixture.variances.log()], 1)
+    is_typical = mixture.variances.mean(1) < 100 * data_variance.mean()
+    spread = (mixture.weights * is_typical @ mixture.variances).sqrt()
+    shapes = torch.cat([(mixture.means - centre) / spread, 0.5 * mixture.variances.log()], 1)
     return int((~(torch.cdist(shapes, shapes) < TWIN_DISTANCE).tril(-1).any(1)).sum())

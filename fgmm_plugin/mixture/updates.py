@@ -11,6 +11,8 @@ from .statistics import Statistics
 COVARIANCE_TYPES = ("diag", "full", "tied", "spherical")
 # A component with less than this many frames keeps its mean and covariance.
 MIN_OCCUPANCY = 1e-10
+# A variance under this fraction of the mean square that it is computed from is mostly rounding error.
+RESOLUTION = 1e-12
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ def maximise(statistics: Statistics, previous: Mixture, constraints: Constraints
     """(2.6)-(2.8) on posteriors; (4.6), (4.10) and (4.11), which include (3.5) and (3.7), on u^m."""
     counts = statistics.sums[..., 0]
     means, scatter = _with_prior(statistics, previous, (MIN_OCCUPANCY - counts).clamp_(min=0))
+    if constraints.covariance_type != "tied":
+        variances = scatter.diagonal(dim1=-2, dim2=-1) if constraints.full else scatter
+        resolvable = RESOLUTION * (variances + (means - statistics.basis.origin) ** 2)
+        variances += (resolvable - constraints.variance_floor).clamp(min=0)
     return Mixture(constraints.weights(counts), means, constraints.covariances(scatter, counts))
 
 

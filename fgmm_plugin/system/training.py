@@ -17,7 +17,6 @@ from ..errors import InputError
 from ..frontend.cues import LIMITS, SECONDS, SPEECHLIKE
 from ..frontend.speech import StoredSpeech
 from ..frontend.store import Lazy
-from ..runtime.files import digest
 from .branch import Branch, Pairs
 from .development import LENGTHS, Development, evenly, plan_development
 from .system import AUTO_NORM, Gallery, System, noisiness
@@ -118,10 +117,9 @@ def _fit_backends(system: System, plan: Development, store: StoredSpeech) -> Non
         utterances, *copies = (speech.under(c).extract(branch.frontend)[0] for c in [None, *branch.backend.augment])
         if not utterances.lengths.any():
             raise InputError(f"all training audio, such as {plan.training[0].place}, is silent or too short")
-        folder = store.folder / "training" / digest(utterances.key, speakers)
         with torch.enable_grad():
             branch.backend.fit(
-                TrainingSet(utterances, speakers, copies, plan.is_background, folder, store.processes, store.clock)
+                TrainingSet(utterances, speakers, copies, plan.is_background, store.cache, store.processes)
             )
     system.eval()
 

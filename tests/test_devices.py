@@ -1,0 +1,174 @@
+"""What a GPU needs, as far as a CPU can show it: full precision, and tensors on one device."""
+
+import runpy
+import threading
+from operator import attrgetter
+
+import pytest
+import torch
+from helpers import ROOT, clusters
+from speechbrain.lobes.models.Xvector import Xvector
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fgmm_plugin import GMM, T2FGMM
+from fgmm_plugin.backends import (
+    EmbeddingBackend,
+    IVector,
+    MixtureBackend,
+    SessionBackend,
+    TrainingSet,
+    Type2Backend,
+    full_precision,
+)
+from fgmm_plugin.backends.networks import Network
+from fgmm_plugin.mixture.precision import full_precision_layers
+from fgmm_plugin.runtime.parallel import ProcessGroup
+
+Codebooks = runpy.run_path(str(ROOT / "examples/vq.py"))["Codebooks"]
+OPERATIONS = ["cuda.matmul", "mkldnn.matmul", "cudnn.conv", "cudnn.rnn", "mkldnn.conv", "mkldnn.rnn"]
+CALLERS = {
+    "speechbrain": lambda: None,
+    "medium": lambda: torch.set_float32_matmul_precision("medium"),
+    "one operation exact": lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "ieee"),
+    "one layer exact": lambda: setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee"),
+    "everything rounded": lambda: setattr(torch.backends, "fp32_precision", "tf32"),
+}
+BACKENDS = {
+    "exact": lambda: MixtureBackend(GMM(6, max_iter=2)),
+    "top": lambda: MixtureBackend(GMM(6, max_iter=2), scoring="top"),
+    "linear": lambda: MixtureBackend(GMM(6, max_iter=2), scoring="linear"),
+    "type-2": lambda: Type2Backend(T2FGMM(6, max_iter=2, uncertainty="variance")),
+    "session": lambda: SessionBackend(GMM(6, max_iter=2), rank=2),
+    "i-vector": lambda: EmbeddingBackend(IVector(GMM(6, max_iter=2), rank=3, iterations=1), "plda"),
+    "network": lambda: EmbeddingBackend(Network(Xvector(in_channels=5, tdnn_channels=[4] * 5, lin_neurons=4))),
+    "example": Codebooks,
+}
+needs_fp32_precision = pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="torch is before 2.9")
+
+
+def precisions():
+    return {name: attrgetter(name)(torch.backends).fp32_precision for name in OPERATIONS}
+
+
+def all_settings():
+    settings = precisions()
+    for name in ("cuda.matmul.allow_tf32", "cudnn.allow_tf32"):
+        try:
+            settings[name] = attrgetter(name)(torch.backends)
+        except RuntimeError:
+            settings[name] = "contradicted"
+    return settings
+
+
+@pytest.fixture
+def as_speechbrain_leaves_torch():
+    def reset():
+        torch.backends.fp32_precision = "none"
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
+        torch.backends.cuda.matmul.allow_tf32 = True
+        torch.backends.cudnn.allow_tf32 = True
+
+    reset()
+    yield
+    reset()
+
+
+def training_set(**options):
+    utterances = torch.from_numpy(clusters(4800)).float().split(200)
+    return TrainingSet(utterances, [str(index // 2) for index in range(24)], **options)
+
+
+class Products(TorchDispatchMode):
+    """Records the precision that a GPU and a CPU would give each float32 product."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.overloadpacket.__name__
+        is_product = name in ("mm", "bmm", "addmm", "mv", "matmul", "linear", "_linear_pointwise", "_euclidean_dist")
+        if (is_product or name == "convolution") and args[0].dtype == torch.float32:
+            settings = ("cuda.matmul", "mkldnn.matmul") if is_product else ("cudnn.conv", "mkldnn.conv")
+            self.seen |= {(name, precisions()[setting]) for setting in settings}
+        return operation(*args, **kwargs or {})
+
+
+@needs_fp32_precision
+@pytest.mark.parametrize("name", BACKENDS)
+def test_no_product_from_training_to_scores_is_rounded(as_speechbrain_leaves_torch, name):
+    torch.backends.fp32_precision = "tf32"
+    backend, training = BACKENDS[name](), training_set()
+    with Products() as products:
+        backend.fit(training)
+        features = [backend.encode(frames) if backend.encode else frames for frames in training.utterances[:3]]
+        backend(features, backend.enroll(features))
+    assert {precision for _, precision in products.seen} == {"ieee"}, products.seen
+
+
+@needs_fp32_precision
+@pytest.mark.parametrize("caller", CALLERS)
+def test_the_callers_precision_is_restored_however_it_was_set(as_speechbrain_leaves_torch, caller):
+    CALLERS[caller]()
+    before = all_settings()
+    with pytest.raises(KeyError), full_precision, full_precision_layers:
+        inside = precisions()
+        raise KeyError
+    assert set(inside.values()) == {"ieee"}
+    assert all_settings() == before
+
+
+@needs_fp32_precision
+def test_a_thread_that_finishes_leaves_full_precision_on_for_the_others(as_speechbrain_leaves_torch):
+    entered, may_leave = threading.Event(), threading.Event()
+
+    @full_precision
+    def work():
+        entered.set()
+        may_leave.wait()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    entered.wait()
+    with full_precision:
+        may_leave.set()
+        thread.join()
+        assert precisions()["cuda.matmul"] == "ieee"
+    assert precisions()["cuda.matmul"] == "tf32"
+
+
+def test_the_example_back_end_computes_on_its_own_device():
+    backend, training = Codebooks(4), training_set()
+    backend.fit(training)
+    models = backend.enroll(training.utterances[:2])
+    assert backend.to("meta")(training.utterances[:3], models).is_meta
+    backend.fit(training)
+    assert backend.spread.is_meta
+
+
+class OnDevice(torch.Tensor):
+    """Stands for a GPU tensor: whatever is computed from it is one too, until it is moved to the CPU."""
+
+    def to(self, *args, **kwargs):
+        moved = super().to(*args, **kwargs)
+        return moved.as_subclass(torch.Tensor) if args == ("cpu",) else moved
+
+
+def test_ranks_exchange_statistics_on_the_cpu(monkeypatch):
+    """A pickled GPU tensor is rebuilt on its sender's GPU, where the receiver cannot join it to its own."""
+    sent, compute = [], GMM.statistics
+
+    def statistics_on_device(self, groups):
+        statistics = compute(self, groups)
+        object.__setattr__(statistics, "sums", statistics.sums.as_subclass(OnDevice))
+        return statistics
+
+    class Recording(ProcessGroup):
+        def map(self, function, items):
+            results = super().map(function, items)
+            sent.extend(tensor for result in results for tensor in vars(result).values())
+            return results
+
+    monkeypatch.setattr(GMM, "statistics", statistics_on_device)
+    SessionBackend(GMM(4, max_iter=1), rank=2).fit(training_set(processes=Recording()))
+    assert {type(tensor) for tensor in sent} == {torch.Tensor}
