@@ -36,7 +36,7 @@ def two_ranks(voices, tmp_path, monkeypatch):
     (tmp_path / "script.py").write_text(SCRIPT)
 
     def run(*arguments):
-        recipe = ["run", "custom", "--data_folder", voices, "--output_folder", tmp_path / "out", "--n_components", "16"]
+        recipe = ["run", "custom", "--data_folder", voices, "--output_folder", tmp_path / "out"]
         command = [*TORCHRUN, tmp_path / "script.py", *recipe, "--distributed_backend", "gloo", *arguments]
         return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
@@ -44,7 +44,7 @@ def two_ranks(voices, tmp_path, monkeypatch):
 
 
 def test_two_ranks_give_one_set_of_files_with_the_same_scores(two_ranks, trained, tmp_path):
-    done = two_ranks("--backend", "t2_uv")
+    done = two_ranks("--backend", "t2_uv", "--n_components", "16")
     assert done.stdout.count("Written to") == 1, done.stderr
     assert scores(tmp_path / "out") == pytest.approx(scores(trained("t2_uv")), abs=2e-3)
     assert {p.name for p in (tmp_path / "out").iterdir()} == {p.name for p in trained("t2_uv").iterdir()} | {"cache"}
@@ -58,7 +58,7 @@ def test_two_ranks_train_a_network(two_ranks, tmp_path):
 
 def test_a_dead_rank_ends_the_run(two_ranks, tmp_path, monkeypatch):
     monkeypatch.setenv("DYING_RANK", "1")
-    done = two_ranks()
+    done = two_ranks("--n_components", "16")
     assert done.returncode != 0
     assert "SIGKILL" in done.stderr
     assert not (tmp_path / "out/results.json").exists()

@@ -286,6 +286,9 @@ def test_only_our_files_count_as_ours(model):
     assert set(own_files(model)) == ours
     assert ModelFolder.is_as_created(model)
     assert len(SpeakerRecognizer.from_hparams(model).speakers) == 6
+    with (model / "hyperparams.yaml").open("a") as file:
+        file.write("# edited by hand\n")
+    assert not ModelFolder.is_as_created(model)
     (model / "model.json").write_text('{"architecture": "someone else\'s"}')
     assert own_files(model) == []
 

@@ -88,9 +88,10 @@ class ModelFolder:
 
     @classmethod
     def is_as_created(cls, path: Path) -> bool:
-        """Whether a recipe wrote this folder, and nobody has been enrolled or removed since."""
+        """Whether a recipe wrote this folder, and since then no file was edited and nobody enrolled or removed."""
         try:
             folder = cls(path)
+            folder._check_system_files()
             return folder.metadata["checksums"]["speakers"] == _speakers_digest(path, folder.format_version)
         except DAMAGE_ERRORS:
             return False

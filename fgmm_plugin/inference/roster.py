@@ -200,7 +200,8 @@ class Roster:
         return InputError(f"{path}: the speaker {name!r} {cause}; remove them, or enrol them again with --replace")
 
     def _not_enrolled(self, name: str) -> InputError:
-        return InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, self.names())}")
+        others = set(self.names()) - {name}
+        return InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, others)}")
 
 
 def _concatenate(parts: Sequence[Tensor]) -> Tensor:
