@@ -22,6 +22,8 @@ ENCODINGS = {
     "flac": ("flac", "flac", 16000),
     "wav": ("wav", "pcm_s16le", 16000),
 }
+CLUSTER = bytes.fromhex("1f43b675")
+UNKNOWN_SIZE = bytes.fromhex("01ffffffffffffff")
 
 
 class Pipe(io.BytesIO):
@@ -49,6 +51,15 @@ def encode(waveform, container, codec, rate, streamed=False, video=False, **opti
         output.mux(sound.encode(frame))
         output.mux(sound.encode(None))
     return file.getvalue()
+
+
+def as_a_browser_records(waveform):
+    """WebM at 48 kHz with no duration, and with no size for its clusters either."""
+    head, *clusters = encode(waveform, "webm", "libopus", 48000, streamed=True).split(CLUSTER)
+    for cluster in clusters:
+        size_bytes = 9 - cluster[0].bit_length()
+        head += CLUSTER + UNKNOWN_SIZE + cluster[size_bytes:]
+    return head
 
 
 def written(waveform, rate=16000, format="WAV", **options):

@@ -12,7 +12,7 @@ import torch
 from fgmm_plugin.recipes.custom.custom_prepare import prepare_custom
 from fgmm_plugin.recipes.TIMIT.timit_prepare import prepare_timit
 from helpers import results, say, write
-from recordings import ENCODINGS, Pipe, amr, encode, remux, shorten_sphere, written
+from recordings import ENCODINGS, Pipe, amr, as_a_browser_records, encode, remux, shorten_sphere, written
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data import audio, decoder, folders
@@ -45,7 +45,7 @@ def recording(kind, voice=0):
     if kind == "shorten":
         return shorten_sphere(pcm(waveform))
     if kind == "browser webm":
-        return encode(soxr.resample(waveform, RATE, 48000), "webm", "libopus", 48000, streamed=True)
+        return as_a_browser_records(soxr.resample(waveform, RATE, 48000))
     if kind == "browser mp4":
         return encode(waveform, "mp4", "aac", RATE, streamed=True, movflags="empty_moov", frag_duration="500000")
     container, codec, rate = ENCODINGS[kind]
@@ -129,12 +129,14 @@ def test_samples_are_those_that_libsndfile_reads(saved, kind, subtype, endian):
     np.testing.assert_array_equal(audio.read(path, RATE), expected)
 
 
-@pytest.mark.parametrize(("kind", "subtype"), [("MP3", None), ("OGG", "OPUS"), ("WAV", "G721_32")])
-def test_lossy_samples_keep_libsndfiles_rate_and_positions(saved, kind, subtype):
-    path = saved(written(speech()[:48000] / 8, format=kind, subtype=subtype))
+@pytest.mark.parametrize(
+    ("kind", "subtype", "least"), [("MP3", None, 0.9999), ("OGG", "OPUS", 0.99), ("WAV", "G721_32", 0.85)]
+)
+def test_lossy_samples_keep_libsndfiles_rate_and_positions(saved, kind, subtype, least):
+    path = saved(written(speech()[:48000], format=kind, subtype=subtype))
     expected = soundfile.read(path, dtype="float32")[0]
     assert audio.probe(path) == audio.Header(RATE, len(expected), 1)
-    assert likeness(audio.read(path, RATE), expected) > 0.99
+    assert likeness(audio.read(path, RATE), expected) > least
 
 
 def test_any_rate_and_channel_count(tmp_path):

@@ -22,7 +22,6 @@ FORMATS = (
 OPTIONS = {
     "format_whitelist": FORMATS,
     "protocol_whitelist": "none",  # FFmpeg is handed the open file and may open nothing itself
-    "max_size": "65536",  # of a packet of WAV, in bytes; each packet costs a call from Python
 }
 # Containers of bare samples, in which a seek lands on the very sample.
 PCM_FORMATS = ("wav", "w64", "aiff", "au", "caf", "nistsphere")
@@ -47,9 +46,8 @@ def open_decoder(parts: Sequence[Part]) -> Iterator["Decoder"]:
     wav = framing.wav_layout(part)
     head = part.read(0, 12)
     nameless = _NamelessFile(part, _size_to_show(head, part.size))
-    options = OPTIONS | {"ignore_length": str(int(wav.runs_past_header))}
-    # Left to itself, FFmpeg searches 16-bit samples for other codecs, which takes milliseconds.
     known_format = "wav:pcm_s16le" if wav.is_pcm16 else None
+    options = OPTIONS | _wav_options(wav, part.size)
     try:
         container = av.open(nameless, "r", known_format, container_options=options, metadata_errors="replace")
     except av.FFmpegError:
@@ -62,6 +60,15 @@ def open_decoder(parts: Sequence[Part]) -> Iterator["Decoder"]:
             yield Decoder(container, part, later_parts, wav)
         except av.FFmpegError as error:
             raise InputError(f"{part.name}: truncated or damaged ({error.strerror})") from None
+
+
+def _wav_options(wav: WavLayout, size: int) -> dict[str, str]:
+    # Each packet costs a call from Python, but FFmpeg searches the first for other codecs, even when told the codec.
+    packet_bytes = min(max(size // 256, 2048), 1 << 16)
+    options = {"max_size": str(packet_bytes), "ignore_length": str(int(wav.runs_past_header))}
+    if wav.is_pcm16:
+        options["probesize"] = "32"  # the least it takes; by default that search goes on for 32 packets
+    return options
 
 
 def _size_to_show(head: bytes, size: int) -> int | None:
