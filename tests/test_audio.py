@@ -15,7 +15,7 @@ from helpers import results, say, write
 from recordings import ENCODINGS, Pipe, amr, as_a_browser_records, encode, remux, shorten_sphere, written
 
 from fgmm_plugin import InputError, SpeakerRecognizer
-from fgmm_plugin.data import audio, decoder, folders
+from fgmm_plugin.data import audio, ffmpeg, folders
 from fgmm_plugin.data.inputs import as_clip, as_clips
 from fgmm_plugin.data.segments import Coverage, Recording, Segment
 
@@ -297,8 +297,13 @@ def test_a_name_is_only_a_name(saved, monkeypatch, name):
 def decoded(monkeypatch):
     """The size of each block of samples that has been decoded."""
     sizes = []
-    as_float = decoder._as_float
-    monkeypatch.setattr(decoder, "_as_float", lambda frame: sizes.append(frame.samples) or as_float(frame))
+    drained = ffmpeg._drained
+
+    def counted(queue):
+        sizes.append(queue.samples)
+        return drained(queue)
+
+    monkeypatch.setattr(ffmpeg, "_drained", counted)
     return sizes
 
 

@@ -48,7 +48,7 @@ Source = Path | OpenFile
 @dataclass(frozen=True)
 class Header:
     rate: int
-    length: int  # the samples that the file really holds, a channel
+    length: int  # the samples in each channel, whatever the file's own header claims
     channels: int
 
 
@@ -63,6 +63,7 @@ def probe(source: Source) -> Header:
 
 
 def sample_rate(source: Source) -> int:
+    """Cheaper than `probe`, since the length is not needed."""
     with _parts_of(source) as parts, _decoder(parts) as decoder:
         return decoder.rate
 
@@ -113,6 +114,7 @@ def resample(waveform: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
 
 
 def check_size(name: str, length: int, rate: int) -> None:
+    """Refuses audio that is empty, too long, or at a rate that no recording has."""
     _check_rate(name, rate)
     if not length:
         raise InputError(f"{name}: empty, it holds no samples")
@@ -131,6 +133,7 @@ class _SpanReader:
         self.held: list[tuple[int, np.ndarray]] = []  # blocks, each with its position
 
     def pieces(self, start: int, stop: int, next_start: int) -> Iterator[np.ndarray]:
+        """The samples from `start` to `stop`, in pieces of float32 [samples]."""
         is_far_ahead = start > self.decoded + 4 * channels.BLOCK
         if is_far_ahead and self.decoder.can_seek:
             self.blocks = self.decoder.blocks(start)
@@ -150,7 +153,10 @@ class _SpanReader:
                 raise truncated(self.decoder.name)
             position = self.decoded
             self.decoded += len(block)
-            yield position, channels.mix(block, self.signs) if self.channel is None else block[:, self.channel]
+            if self.channel is None:
+                yield position, channels.mix(block, self.signs)
+            else:
+                yield position, block[:, self.channel]
 
 
 @contextmanager
@@ -208,6 +214,7 @@ def _polarity(parts: Sequence[Part]) -> np.ndarray:
 
 
 def _within_limit(decoder: Decoder) -> Iterator[np.ndarray]:
+    """All the blocks, since a file of unknown length shows only on the way that it is too long or empty."""
     length = 0
     for block in decoder.blocks():
         length += len(block)

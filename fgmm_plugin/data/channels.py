@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+# The samples that are decoded and mixed at a time.
 BLOCK = 1 << 14
 # A channel that correlates with the loudest one by less than this was wired the other way round.
 INVERTED_BELOW = -0.3

@@ -47,7 +47,7 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """The files as they are given, with each folder replaced by its recordings."""
     files = []
     for path in map(Path, paths):
-        found = find_audio(path) if os.path.isdir(path) else [path]  # noqa: PTH112 (Path.is_dir can raise)
+        found = find_audio(path) if _is_folder(path) else [path]
         if not found:
             raise InputError(f"{path}: holds no audio files")
         files += found
@@ -95,10 +95,9 @@ def find_named(
         if path.suffix.lower() in companions:
             continue
         name = pattern.search(path.absolute().as_posix().lower())
-        if name is None:
-            is_misnamed_audio = path.suffix.lower() in audio.SUFFIXES
-            (unexpected if is_misnamed_audio else extras).append(path)
-        elif name["id"] in found:
+        if name is None and path.suffix.lower() in audio.SUFFIXES:
+            unexpected.append(path)
+        elif name is None or name["id"] in found:
             extras.append(path)
         elif _is_meant_as_audio(path):
             found[name["id"]] = (name, path)
@@ -146,6 +145,7 @@ class _Listing:
         return listing
 
     def _add(self, folder: Path, leave_out: set[Path], visited: set[Path], in_run: bool) -> None:
+        """in_run: the folder is part of a run's output, whose files need no mention."""
         real = folder.resolve()
         if real in visited:
             self.unopened.append(folder)
@@ -167,10 +167,10 @@ class _Listing:
             elif _is_folder(entry):
                 is_output = folder in self.run_folders and RUN_SUBFOLDERS.fullmatch(entry.name) is not None
                 self._add(path, leave_out, visited, in_run or is_output)
-                if folder == self.folder and is_output:
-                    self.run_folders.append(path)
                 if folder == self.folder:
                     self.subfolders.append(path)
+                    if is_output:
+                        self.run_folders.append(path)
             # No run writes audio, so a recording counts even there.
             elif not in_run or path.suffix.lower() in audio.SUFFIXES:
                 self.files.append(path)
@@ -184,18 +184,21 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         raise InputError(f"{folder}: {error.strerror}") from None
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_folder(entry: Path | os.DirEntry[str]) -> bool:
     try:
         return entry.is_dir()
     except OSError:
-        return False  # a link that leads round in a circle
+        return False  # such as a link that leads round in a circle; reading it names the cause
 
 
 def _recordings(listing: _Listing) -> list[Path]:
     recordings = []
     others = []
     for path in listing.files:
-        (recordings if _is_meant_as_audio(path) else others).append(path)
+        if _is_meant_as_audio(path):
+            recordings.append(path)
+        else:
+            others.append(path)
     others += listing.unopened
     if others:
         logger.warning("%s: hidden or not audio, so passed over: %s", listing.folder, _named(others, listing.folder))

@@ -138,7 +138,7 @@ def _runs_past(part: Part, start: int, size: int) -> bool:
 
 
 def _wav_files(rest: Part) -> list[Part]:
-    parts = []
+    parts: list[Part] = []
     while True:
         # The next file starts where the first size in the header says that this one ends.
         end = 8 + int.from_bytes(rest.read(4, 4), "little")

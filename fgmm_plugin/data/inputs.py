@@ -66,7 +66,7 @@ def as_clips(given: Any, rate: int) -> tuple[list[Clip], bool]:
     check_range("sample_rate", rate, *audio.RATES, whole=True)
     if not _is_batch(given):
         clip = _clip(given, "the waveform", rate)
-        if _is_array(given) and given.ndim == 2 and len(given) == 2:
+        if _is_array(given) and _has_channels_first(given) and len(given) == 2:
             _check_is_stereo(clip)
         return [clip], False
     items = [given] if _is_path(given) else given
@@ -105,6 +105,10 @@ def _is_encoded(item: Any) -> bool:
     return isinstance(item, bytes | bytearray | memoryview) or hasattr(item, "read")
 
 
+def _has_channels_first(array: torch.Tensor | np.ndarray) -> bool:
+    return array.ndim == 2 and array.shape[1] > MAX_CHANNELS
+
+
 def _is_batch(given: Any) -> bool:
     if _is_path(given):
         return _is_folder(given)
@@ -129,8 +133,7 @@ def _clip(item: Any, name: str, rate: int) -> Clip:
         raise InputError(f"{name}: expected a path, a file's bytes, a file object, or an array or tensor of samples")
     if not item.size:
         raise InputError(f"{name}: empty, it holds no samples")
-    has_channels_first = item.ndim == 2 and item.shape[1] > MAX_CHANNELS
-    return Clip(name, item.T if has_channels_first else item, rate)
+    return Clip(name, item.T if _has_channels_first(item) else item, rate)
 
 
 def _seekable(item: Any, name: str) -> Any:

@@ -28,6 +28,7 @@ class Recording:
 
     @classmethod
     def open(cls, path: Path, channel: int | None = None) -> "Recording":
+        """Raises if the file is unreadable or truncated, or lacks that channel."""
         header = audio.probe(path)
         recording = cls(path.absolute(), header.rate, header.length, file_digest(path), header.channels)
         return recording.with_channel(channel)
@@ -57,6 +58,8 @@ class Recording:
 
 @dataclass(frozen=True, slots=True)
 class Segment:
+    """The samples from `start` up to `stop` of a recording, spoken by one speaker."""
+
     id: str
     speaker: str
     recording: Recording
@@ -67,6 +70,7 @@ class Segment:
 
     @classmethod
     def whole(cls, id: str, speaker: str, path: Path) -> "Segment":
+        """All of a file, with its channels mixed."""
         recording = Recording.open(path)
         return cls(id, speaker, recording, 0, recording.length)
 
@@ -76,6 +80,7 @@ class Segment:
 
     @property
     def place(self) -> str:
+        """How messages name it."""
         return f"{self.id!r} ({self.origin or self.recording.path})"
 
     def read(self, rate: int) -> np.ndarray:
@@ -84,14 +89,18 @@ class Segment:
         return waveform
 
     def cut(self, start: float, seconds: float) -> "Segment":
+        """At most `seconds` of it, from `start` seconds in."""
         first = self.start + round(start * self.recording.rate)
-        return replace(self, start=first, stop=min(self.stop, first + round(seconds * self.recording.rate)))
+        stop = min(self.stop, first + round(seconds * self.recording.rate))
+        return replace(self, start=first, stop=stop)
 
     def middle(self, seconds: float) -> "Segment":
-        spare = max(0, self.stop - self.start - round(seconds * self.recording.rate))
-        return self.cut(spare // 2 / self.recording.rate, seconds)
+        """At most `seconds` of it, around its centre."""
+        spare_samples = max(0, self.stop - self.start - round(seconds * self.recording.rate))
+        return self.cut(spare_samples // 2 / self.recording.rate, seconds)
 
     def overlaps(self, other: "Segment") -> bool:
+        """Do they have samples in common?"""
         return self.recording.shares_audio(other.recording) and self.start < other.stop and other.start < self.stop
 
 
@@ -99,20 +108,27 @@ class Coverage:
     """Finds which of many segments shares audio with another, also in a renamed copy of the file."""
 
     def __init__(self, segments: Iterable[Segment]) -> None:
-        self.by_content: dict[str, list[Segment]] = defaultdict(list)
+        self._by_file: dict[str, list[Segment]] = defaultdict(list)
         for segment in segments:
-            self.by_content[segment.recording.file_digest].append(segment)
-        self.spans = {key: np.array([(s.start, s.stop) for s in found]).T for key, found in self.by_content.items()}
+            self._by_file[segment.recording.file_digest].append(segment)
+        # As arrays [2, segments], since one long recording can have thousands of segments.
+        self._spans = {}
+        for file, in_file in self._by_file.items():
+            self._spans[file] = np.array([(segment.start, segment.stop) for segment in in_file]).T
 
     def sharing(self, segment: Segment) -> list[Segment]:
-        if (spans := self.spans.get(segment.recording.file_digest)) is None:
+        """Those that have samples in common with `segment`."""
+        file = segment.recording.file_digest
+        if file not in self._spans:
             return []
-        hits = np.flatnonzero((spans[0] < segment.stop) & (segment.start < spans[1]))
-        candidates = [self.by_content[segment.recording.file_digest][i] for i in hits]
-        return [other for other in candidates if other.recording.shares_audio(segment.recording)]
+        starts, stops = self._spans[file]
+        at_same_time = np.flatnonzero((starts < segment.stop) & (segment.start < stops))
+        candidates = [self._by_file[file][index] for index in at_same_time]
+        return [other for other in candidates if other.overlaps(segment)]
 
 
 def by_speaker(segments: Iterable[Segment]) -> dict[str, list[Segment]]:
+    """Speakers and their segments, both in the order in which they come."""
     groups: dict[str, list[Segment]] = {}
     for segment in segments:
         groups.setdefault(segment.speaker, []).append(segment)
@@ -122,14 +138,33 @@ def by_speaker(segments: Iterable[Segment]) -> dict[str, list[Segment]]:
 def hold_out(segments: Sequence[Segment], every: int) -> tuple[list[Segment], list[Segment]]:
     """One speaker's audio, as a part to keep and about 1 / `every` of it: whole files if there are several."""
     if len(segments) >= 3:
-        step = min(every, len(segments))
-        kept = [segment for i, segment in enumerate(segments, 1) if i % step]
-        held = list(segments[step - 1 :: step])
-        if sum(s.seconds for s in held) <= sum(s.seconds for s in kept):
-            return kept, held
-    kept, held = [], []
+        kept, held_out = _hold_out_files(segments, min(every, len(segments)))
+        # Unless one of those files happens to be most of the audio.
+        if _total_seconds(held_out) <= _total_seconds(kept):
+            return kept, held_out
+    return _hold_out_ends(segments, every)
+
+
+def _hold_out_files(segments: Sequence[Segment], every: int) -> tuple[list[Segment], list[Segment]]:
+    kept = []
+    held_out = []
+    for number, segment in enumerate(segments, start=1):
+        if number % every == 0:
+            held_out.append(segment)
+        else:
+            kept.append(segment)
+    return kept, held_out
+
+
+def _hold_out_ends(segments: Sequence[Segment], every: int) -> tuple[list[Segment], list[Segment]]:
+    kept = []
+    held_out = []
     for segment in segments:
-        edge = segment.stop - (segment.stop - segment.start) // every
-        kept.append(replace(segment, id=f"{segment.id}-head", stop=edge))
-        held.append(replace(segment, id=f"{segment.id}-tail", start=edge))
-    return kept, held
+        boundary = segment.stop - (segment.stop - segment.start) // every
+        kept.append(replace(segment, id=f"{segment.id}-head", stop=boundary))
+        held_out.append(replace(segment, id=f"{segment.id}-tail", start=boundary))
+    return kept, held_out
+
+
+def _total_seconds(segments: Iterable[Segment]) -> float:
+    return sum(segment.seconds for segment in segments)

@@ -23,61 +23,91 @@ VOWELS = np.array(
         [310, 880, 2250],
     ]
 )
+# The fourth and fifth, which hardly depend on the vowel.
+HIGH_FORMANTS = [3400, 4400]
+FORMANTS = 5
 
 
 @dataclass(frozen=True)
 class Voice:
-    pitch: float
-    formants: np.ndarray  # [vowel, 5]
-    softness: float
-    breath: float
+    """A source-filter model of one speaker."""
+
+    pitch: float  # in Hz
+    formants: np.ndarray  # [vowels, 5], in Hz
+    softness: float  # the pole of the low-pass filter on the glottal pulses
+    breath: float  # the level of the noise among them
 
     @classmethod
     def number(cls, index: int) -> "Voice":
+        """The same voice for the same index, in any process."""
         random = np.random.default_rng([index, 1])
-        tract = random.uniform(0.9, 1.2)
-        vowels = np.c_[VOWELS, np.tile([3400, 4400], (len(VOWELS), 1))] * tract
-        formants = vowels * random.normal(1, 0.04, 5) * random.normal(1, 0.03, vowels.shape)
-        return cls(random.uniform(90, 130) * tract**3, formants, random.uniform(0.85, 0.97), random.uniform(0.01, 0.04))
+        # A shorter vocal tract raises all the formants, and goes with a higher pitch.
+        scale = random.uniform(0.9, 1.2)
+        typical = np.hstack([VOWELS, np.tile(HIGH_FORMANTS, (len(VOWELS), 1))]) * scale
+        for_all_vowels = random.normal(1, 0.04, FORMANTS)
+        for_each_vowel = random.normal(1, 0.03, typical.shape)
+        return cls(
+            pitch=random.uniform(90, 130) * scale**3,
+            formants=typical * for_all_vowels * for_each_vowel,
+            softness=random.uniform(0.85, 0.97),
+            breath=random.uniform(0.01, 0.04),
+        )
 
     def say(self, seconds: float, rate: int, random: np.random.Generator) -> np.ndarray:
-        """Random syllables, recorded over a slightly different channel each time."""
-        pitch, pieces = self.pitch * random.normal(1, 0.06), [np.zeros(rate // 8)]
-        while sum(map(len, pieces)) < seconds * rate:
-            pieces += [self._syllable(pitch, rate, random), np.zeros(random.integers(rate // 20))]
-        waveform = np.concatenate([*pieces, np.zeros(rate // 8)]).astype(np.float32)
+        """Random syllables for at least `seconds`, over a slightly different channel each time: float32 [samples]."""
+        pitch = self.pitch * random.normal(1, 0.06)
+        silence = np.zeros(rate // 8)
+        pieces = [silence]
+        length = len(silence)
+        while length < seconds * rate:
+            syllable = self._syllable(pitch, rate, random)
+            pause = np.zeros(random.integers(rate // 20))
+            pieces += [syllable, pause]
+            length += len(syllable) + len(pause)
+        waveform = np.concatenate([*pieces, silence]).astype(np.float32)
         waveform = RandomChannel(spread=1.5, snr=(30, 45))(waveform, rate)
         return 0.5 * waveform / np.abs(waveform).max()
 
     def _syllable(self, pitch: float, rate: int, random: np.random.Generator) -> np.ndarray:
         length = int(random.uniform(0.12, 0.25) * rate)
-        contour = pitch * np.linspace(random.normal(1, 0.08), random.normal(1, 0.08), length)
-        pulses = np.diff(np.floor(np.cumsum(contour) / rate), prepend=0)
+        pitch_contour = pitch * np.linspace(random.normal(1, 0.08), random.normal(1, 0.08), length)
+        finished_periods = np.floor(np.cumsum(pitch_contour) / rate)
+        pulses = np.diff(finished_periods, prepend=0)
         sound = scipy.signal.lfilter([1], [1, -self.softness], pulses - pulses.mean())
         sound += self.breath * random.standard_normal(length)
-        for formant in random.choice(self.formants) * random.normal(1, 0.03, 5):
+        vowel = random.choice(self.formants) * random.normal(1, 0.03, FORMANTS)
+        for formant in vowel:
             if formant < 0.47 * rate:
-                radius = np.exp(-np.pi * (60 + 0.04 * formant) / rate)
-                sound = scipy.signal.lfilter(
-                    [1], [1, -2 * radius * np.cos(2 * np.pi * formant / rate), radius**2], sound
-                )
-        sound = np.diff(sound, prepend=0) * scipy.signal.windows.tukey(length, 0.5)
-        return sound / sound.std() * random.uniform(0.4, 1)
+                sound = _resonate(sound, formant, rate)
+        radiated = np.diff(sound, prepend=0)  # the lips differentiate the flow of air
+        faded = radiated * scipy.signal.windows.tukey(length, 0.5)
+        return faded / faded.std() * random.uniform(0.4, 1)
 
 
 def write_corpus(folder: Path, speakers: int = 12, background: int = 24, rate: int = 16000, tests: int = 10) -> None:
-    """`background/`, `enrol/` and `test/`, each with a folder a speaker."""
-    parts = {
-        "enrol": (range(speakers), 4, 2.0),
-        "test": (range(speakers), tests, 1.0),
-        "background": (range(speakers, speakers + background), 3, 2.5),
-    }
-    for salt, (part, (voices, count, seconds)) in enumerate(parts.items()):
-        for index in voices:
-            voice, random = Voice.number(index), np.random.default_rng([index, 2, salt])
-            (home := folder / part / f"voice{index:02d}").mkdir(parents=True, exist_ok=True)
-            for take in range(count):
-                soundfile.write(home / f"{take}.wav", voice.say(seconds, rate, random), rate)
-    (folder / SYNTHETIC_MARKER).write_text(
-        "These voices are synthetic. Figures on them say nothing about real speech.\n"
-    )
+    """`background/`, `enrol/` and `test/`, each with a folder a speaker. `tests` counts a speaker's test files."""
+    enrolled = range(speakers)
+    others = range(speakers, speakers + background)
+    _write_speakers(folder / "enrol", enrolled, takes=4, seconds=2.0, rate=rate, seed=0)
+    _write_speakers(folder / "test", enrolled, takes=tests, seconds=1.0, rate=rate, seed=1)
+    _write_speakers(folder / "background", others, takes=3, seconds=2.5, rate=rate, seed=2)
+    note = "These voices are synthetic. Figures on them say nothing about real speech.\n"
+    (folder / SYNTHETIC_MARKER).write_text(note)
+
+
+def _write_speakers(folder: Path, indices: range, takes: int, seconds: float, rate: int, seed: int) -> None:
+    for index in indices:
+        voice = Voice.number(index)
+        random = np.random.default_rng([index, 2, seed])
+        speaker_folder = folder / f"voice{index:02d}"
+        speaker_folder.mkdir(parents=True, exist_ok=True)
+        for take in range(takes):
+            soundfile.write(speaker_folder / f"{take}.wav", voice.say(seconds, rate, random), rate)
+
+
+def _resonate(sound: np.ndarray, frequency: float, rate: int) -> np.ndarray:
+    """A two-pole filter, whose bandwidth grows with its frequency as a formant's does."""
+    bandwidth = 60 + 0.04 * frequency
+    radius = np.exp(-np.pi * bandwidth / rate)
+    angle = 2 * np.pi * frequency / rate
+    return scipy.signal.lfilter([1], [1, -2 * radius * np.cos(angle), radius**2], sound)

@@ -16,7 +16,7 @@ NAMES = {
     "enrol": ("enrol", "enroll", "enrolment", "enrollment"),
     "test": ("test",),
 }
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".json")
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
 TRIALS_NAME = re.compile(r"(trials|veri_test[^.]*)|(trials|veri_test.*)\.(txt|csv|tsv)")
 # Without a test list, one part in this many of each speaker's audio is held out.
 TEST_EVERY = 4
