@@ -12,7 +12,9 @@ import torch
 from fgmm_plugin.config.layers import references
 from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.evaluation import Scores, measure
-from fgmm_plugin.experiment.experiment import Experiment, build_system
+from fgmm_plugin.experiment import Experiment, build_system, prepare_corpus
+from fgmm_plugin.experiment.job import Job
+from fgmm_plugin.runtime.cache import Cache
 from fgmm_plugin.runtime.parallel import SINGLE_PROCESS
 from fgmm_plugin.system.branch import Pairs
 from fgmm_plugin.system.system import noisiness
@@ -20,17 +22,18 @@ from fgmm_plugin.system.system import noisiness
 recipe, data, output = sys.argv[1:]
 common = {"data_folder": data, "backend": "best", "conditions": "clean,babble:10,white:10"}
 settings = Settings.compose(recipe, common)
-experiment = Experiment.prepare(settings, Path(output), SINGLE_PROCESS)
+job = Job(settings, Path(output), SINGLE_PROCESS, Cache(Path(output, "cache")))
+experiment = Experiment(job, prepare_corpus(job))
 rows = {}
 
 for name, changes in {
     "gmm": {"backend": "gmm"},
     "mel, uncompensated": {"model": "!ref <mel>", "session_rank": 0},
 }.items():
-    trained = experiment.train(build_system(Settings.compose(recipe, common | changes)))
-    rows[name] = [experiment.test(trained, condition).scores for condition in experiment.conditions]
+    trained, training = experiment.train(build_system(Settings.compose(recipe, common | changes)))
+    rows[name] = [experiment.test(trained, training, condition).scores for condition in experiment.conditions]
 
-trained = experiment.train(system := build_system(settings))
+trained, _ = experiment.train(system := build_system(settings))
 pairs = Pairs(*(torch.from_numpy(x).long() for x in (experiment.corpus.trials.tests, experiment.corpus.trials.models)))
 for condition in experiment.conditions.values():
     speech = experiment.store.of(experiment.corpus.test).under(condition)

@@ -18,65 +18,96 @@ P_TARGET = 0.01
 
 @dataclass(frozen=True)
 class Tally:
-    """How many trials of each class, or how much weight, fall in each bin. Bins are in order of score."""
+    """How many trials of each class, or how much weight, fall in each of B bins. Bins are in order of score.
 
-    targets: np.ndarray
-    nontargets: np.ndarray
+    An operating point is a place for the threshold: point b is below bin b, and point B above the last.
+    """
+
+    targets: np.ndarray  # [B]
+    nontargets: np.ndarray  # [B]
 
     @cached_property
     def rates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Miss and false-accept rates with the threshold below each bin, then above the last."""
-        below, passed = (np.concatenate([[0], counts.cumsum()]) for counts in (self.targets, self.nontargets))
-        return below / below[-1], 1 - passed / passed[-1]
+        """The miss rate and the false-accept rate at each operating point, each [B + 1]."""
+        targets_below = np.concatenate([[0], self.targets.cumsum()])
+        nontargets_below = np.concatenate([[0], self.nontargets.cumsum()])
+        return targets_below / targets_below[-1], 1 - nontargets_below / nontargets_below[-1]
 
     @cached_property
     def hull(self) -> "Tally":
-        """Bins pooled until the share of targets only rises: the ROC's convex hull."""
+        """Bins pooled until the fraction of targets only rises: the ROC's convex hull."""
         sizes = self.targets + self.nontargets
-        kept = sizes > 0
-        starts = isotonic_regression(self.targets[kept] / sizes[kept], weights=sizes[kept]).blocks[:-1]
-        return Tally(*(np.add.reduceat(counts[kept], starts) for counts in (self.targets, self.nontargets)))
+        occupied = sizes > 0
+        targets = self.targets[occupied]
+        nontargets = self.nontargets[occupied]
+        fit = isotonic_regression(targets / sizes[occupied], weights=sizes[occupied])
+        first_bins = fit.blocks[:-1]
+        return Tally(np.add.reduceat(targets, first_bins), np.add.reduceat(nontargets, first_bins))
 
     def eer(self) -> tuple[float, int]:
-        """Where the ROC crosses miss = false accept, and the nearest of `rates`."""
+        """The rate at which the ROC crosses miss = false accept, and the nearest operating point."""
         misses, false_accepts = self.rates
         gaps = misses - false_accepts
         after = int(np.argmax(gaps >= 0))
-        share = gaps[after] / (gaps[after] - gaps[after - 1])
-        return float(misses[after] + share * (misses[after - 1] - misses[after])), after - int(share > 0.5)
+        before = after - 1
+        way_back = gaps[after] / (gaps[after] - gaps[before])
+        rate = misses[after] + way_back * (misses[before] - misses[after])
+        nearest = before if way_back > 0.5 else after
+        return float(rate), nearest
 
     def min_dcf(self, p_target: float = P_TARGET, c_miss: float = 1.0, c_fa: float = 1.0) -> tuple[float, int]:
-        costs = dcf(*self.rates, p_target, c_miss, c_fa)
+        """The least normalised detection cost, and its operating point."""
+        misses, false_accepts = self.rates
+        costs = dcf(misses, false_accepts, p_target, c_miss, c_fa)
         return float(costs.min()), int(costs.argmin())
 
     def min_cllr(self) -> float:
-        shares = np.stack([counts / counts.sum() for counts in (self.hull.targets, self.hull.nontargets)])
-        return float(0.5 * (shares * np.log2(shares.sum(0) / np.maximum(shares, 1e-300))).sum())
+        """Cllr with each bin of the hull scored by its own likelihood ratio, which is the best calibration."""
+        counts = np.stack([self.hull.targets, self.hull.nontargets])
+        likelihoods = counts / counts.sum(axis=1, keepdims=True)
+        # The floor only keeps an empty bin's bits finite. They are then weighted by 0.
+        bits = np.log2(likelihoods.sum(axis=0) / np.maximum(likelihoods, 1e-300))
+        return float(0.5 * (likelihoods * bits).sum())
 
 
 class Ranking:
-    """Both classes' scores, sorted. The ROC turns only at target scores, so those are the bins' edges."""
+    """Both classes' scores, sorted, and their `tally`.
+
+    The ROC turns only at target scores. So each distinct one has an odd bin, for the scores that tie with it, and
+    the even bins hold the non-target scores between.
+    """
 
     def __init__(self, target_scores: Any, nontarget_scores: Any) -> None:
         self.targets = np.sort(_checked(target_scores, "target"))
         self.nontargets = np.sort(_checked(nontarget_scores, "non-target"))
-        edges, counts = np.unique(self.targets, return_counts=True)
-        sides = np.stack([self.nontargets.searchsorted(edges, side) for side in ("left", "right")], 1)
-        targets = np.zeros(2 * len(edges) + 1, np.int64)
-        targets[1::2] = counts
-        self.tally = Tally(targets, np.diff(sides.ravel(), prepend=0, append=len(self.nontargets)))
+
+        edges, n_tied = np.unique(self.targets, return_counts=True)
+        target_counts = np.zeros(2 * len(edges) + 1, np.int64)
+        target_counts[1::2] = n_tied
+
+        n_below = self.nontargets.searchsorted(edges, "left")
+        n_up_to = self.nontargets.searchsorted(edges, "right")
+        cumulative = np.stack([n_below, n_up_to], axis=1).ravel()
+        nontarget_counts = np.diff(cumulative, prepend=0, append=len(self.nontargets))
+        self.tally = Tally(target_counts, nontarget_counts)
 
     def threshold(self, point: int) -> float:
-        """Halfway between the scores on either side of one of the tally's `rates`."""
-        cuts = [
-            (self.targets, self.tally.targets[:point].sum()),
-            (self.nontargets, self.tally.nontargets[:point].sum()),
-        ]
-        below = [scores[count - 1] for scores, count in cuts if count]
-        above = [scores[count] for scores, count in cuts if count < len(scores)]
-        if not below or not above:
-            return float(min(above) - 1 if above else max(below) + 1)
-        return float(max(max(below) / 2 + min(above) / 2, np.nextafter(max(below), np.inf)))
+        """The threshold of one of the tally's operating points: halfway between the scores on either side."""
+        rejected = []
+        accepted = []
+        for scores, counts in ((self.targets, self.tally.targets), (self.nontargets, self.tally.nontargets)):
+            n_rejected = counts[:point].sum()
+            if n_rejected > 0:
+                rejected.append(scores[n_rejected - 1])
+            if n_rejected < len(scores):
+                accepted.append(scores[n_rejected])
+        if not rejected:
+            return float(min(accepted) - 1)
+        if not accepted:
+            return float(max(rejected) + 1)
+        halfway = max(rejected) / 2 + min(accepted) / 2
+        # Between neighbouring floats, halfway can round down onto the score that is to be rejected.
+        return float(max(halfway, np.nextafter(max(rejected), np.inf)))
 
 
 def eer(target_scores: Any, nontarget_scores: Any) -> tuple[float, float]:
@@ -88,7 +119,8 @@ def eer(target_scores: Any, nontarget_scores: Any) -> tuple[float, float]:
 
 def rocch_eer(target_scores: Any, nontarget_scores: Any) -> float:
     """The equal error rate on the ROC's convex hull."""
-    return Ranking(target_scores, nontarget_scores).tally.hull.eer()[0]
+    value, _ = Ranking(target_scores, nontarget_scores).tally.hull.eer()
+    return value
 
 
 def min_dcf(
@@ -105,8 +137,9 @@ def min_dcf(
 
 def cllr(target_scores: Any, nontarget_scores: Any) -> float:
     """The cost, in bits, of the scores as natural log-likelihood ratios."""
-    targets, nontargets = _checked(target_scores, "target"), _checked(nontarget_scores, "non-target")
-    return float(surprise(targets).mean() + surprise(-nontargets).mean()) / 2
+    target_bits = log_loss_bits(_checked(target_scores, "target"))
+    nontarget_bits = log_loss_bits(-_checked(nontarget_scores, "non-target"))
+    return float(target_bits.mean() + nontarget_bits.mean()) / 2
 
 
 def min_cllr(target_scores: Any, nontarget_scores: Any) -> float:
@@ -116,20 +149,24 @@ def min_cllr(target_scores: Any, nontarget_scores: Any) -> float:
 
 def dcf(miss: Any, false_accept: Any, p_target: float = P_TARGET, c_miss: float = 1.0, c_fa: float = 1.0) -> Any:
     """The detection cost, over that of the better of accepting all and rejecting all."""
-    on_miss, on_false_accept = c_miss * p_target, c_fa * (1 - p_target)
-    return (on_miss * miss + on_false_accept * false_accept) / min(on_miss, on_false_accept)
+    miss_weight = c_miss * p_target
+    false_accept_weight = c_fa * (1 - p_target)
+    cost = miss_weight * miss + false_accept_weight * false_accept
+    return cost / min(miss_weight, false_accept_weight)
 
 
 def bayes_threshold(p_target: float = P_TARGET) -> float:
+    """The log-likelihood ratio from which accepting is the cheaper decision, at equal costs."""
     return math.log((1 - p_target) / p_target)
 
 
-def surprise(log_odds: np.ndarray) -> np.ndarray:
-    """Bits, when the outcome that had these log odds comes true."""
+def log_loss_bits(log_odds: np.ndarray) -> np.ndarray:
+    """log2(1 + exp(-log_odds)), without overflow: the loss when the outcome with these log odds comes true."""
     return (np.log1p(np.exp(-np.abs(log_odds))) - np.minimum(log_odds, 0)) / math.log(2)
 
 
 def _checked(scores: Any, kind: str) -> np.ndarray:
+    """The scores as float64 [N]. Tensors are told by their methods, so that torch need not be imported."""
     if hasattr(scores, "detach"):
         scores = scores.detach().cpu().double()
     values = np.asarray(scores, np.float64).ravel()

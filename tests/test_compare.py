@@ -7,8 +7,8 @@ import pytest
 from helpers import results, say, write
 
 from fgmm_plugin import GMM
-from fgmm_plugin.experiment.experiment import Experiment
-from fgmm_plugin.report.text import to_csv
+from fgmm_plugin.experiment import Experiment
+from fgmm_plugin.report.spreadsheets import to_csv
 
 
 def table(folder, name="results.csv"):
@@ -18,18 +18,18 @@ def table(folder, name="results.csv"):
 
 @pytest.fixture
 def compare(fgmm, voices, cache, tmp_path):
-    common = ("--data_folder", voices, "--output_folder", tmp_path, "--cache_folder", cache, "--n_components", 16)
+    common = ("--data_folder", voices, "--output_folder", tmp_path, "--cache_folder", cache, "--components", 16)
     return lambda *arguments: fgmm("compare", "custom", *common, *arguments)
 
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path: write(path, [0.0], format="WAV"))
+    monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path, *others: write(path, [0.0], format="WAV"))
 
 
 def test_a_sweep_gives_each_runs_figures_with_verdicts(compare, trained, tmp_path):
     noise = write(tmp_path / "noises/hum.wav", np.sin(np.arange(9000) / 5) / 2).parent
-    conditions = f"clean,white:20,white:0,babble:5,noise:5:{noise},telephone,short:0.5"
+    conditions = f"clean,white:20,white:0,pink:5,noise:5:{noise},telephone,short:0.5"
     sweep = ("--backends", "gmm,t2_uv", "--components", "4,16", "--seeds", "0,1", "--conditions", conditions)
     done = compare(*sweep, "--score_files", trained("fcm") / "scores.txt").ok()
     rows = {(row["system"], row["condition"]): row for row in table(tmp_path)}
@@ -106,3 +106,32 @@ def test_a_score_file_must_cover_the_trials(compare, trained, tmp_path):
     path = shutil.copy(trained() / "scores.txt", tmp_path / "theirs.txt")
     path.write_text("".join(path.read_text().splitlines(keepends=True)[1:]))
     compare("--score_files", path).refused("theirs.txt", "no score for 1 of the trials")
+
+
+@pytest.mark.parametrize("damage", ["truncated", "zeroed"])
+def test_damaged_cached_scores_are_computed_again(compare, no_report, tmp_path, damage):
+    sweep = ("--backends", "gmm", "--cache_folder", tmp_path / "cache")
+    compare(*sweep).ok()
+    (before,) = table(tmp_path)
+    (entry,) = tmp_path.glob("cache/scores-*")
+    content = entry.read_bytes()
+    entry.write_bytes(content[:-800] if damage == "truncated" else content[:-800] + bytes(400) + content[-400:])
+    for _ in ("recomputed", "cached"):
+        compare(*sweep).ok()
+        (after,) = table(tmp_path)
+        assert all(after[key] == before[key] for key in before if not key.endswith("ing_seconds"))
+    assert entry.read_bytes()[-800:-400] == content[-800:-400]
+
+
+def test_distances_are_pointed_out(fgmm, trained, tmp_path):
+    lines = map(str.split, (trained() / "scores.txt").read_text().splitlines())
+    (tmp_path / "distances.txt").write_text("".join(f"{m} {t} {y} {-float(s)}\n" for m, t, y, s in lines))
+    assert "negate" in fgmm("evaluate", tmp_path / "distances.txt").ok().err
+    assert "negate" not in fgmm("evaluate", trained() / "scores.txt").ok().err
+
+
+def test_one_speaker_gets_a_report(compare, no_report, voices, tmp_path):
+    data = shutil.copytree(voices, tmp_path / "data", ignore=shutil.ignore_patterns("voice0[1-5]"))
+    printed = compare("--data_folder", data, "--backends", "gmm,fgmm", "--components", "4,16").ok().out
+    assert "trials of 1 speaker." in printed
+    assert {(row["n_target"], row["identification_error"]) for row in table(tmp_path)} == {("6", "")}

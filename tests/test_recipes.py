@@ -1,3 +1,4 @@
+import runpy
 import shutil
 import subprocess
 import sys
@@ -118,12 +119,43 @@ def test_a_rerun_keeps_speakers_who_were_enrolled_since(fgmm, trained, tmp_path)
     assert "ana" in SpeakerRecognizer.from_hparams(output / "model.1").speakers
 
 
-def test_a_rerun_clears_its_own_score_files_and_no_others(fgmm, trained, tmp_path):
-    output = shutil.copytree(trained(conditions="clean,white:10"), tmp_path / "out")
-    assert (output / "scores-1-white_10.txt").exists()
-    (output / "scores-2026-01.txt").write_text("mine")
-    fgmm("run", output / "hyperparams.yaml", "--output_folder", output, "--conditions", "clean").ok()
-    assert {path.name for path in output.glob("scores*")} == {"scores.txt", "scores-2026-01.txt"}
+def test_tests_cut_from_the_enrolments_recordings_are_labelled(fgmm, tmp_path):
+    lists = {"enrol": ["ID,wav,spk_id,start,stop"], "test": ["ID,wav,spk_id,start,stop"]}
+    for voice in range(4):
+        long = write(tmp_path / f"data/{voice}.wav", say(voice, 8))
+        other = write(tmp_path / f"data/{voice}-other.wav", say(voice, 2, take=1))
+        lists["enrol"].append(f"e{voice},{long},s{voice},0,96000")
+        lists["test"] += [f"t{voice},{long},s{voice},96000,128000", f"o{voice},{other},s{voice},0,32000"]
+    for name, lines in lists.items():
+        (tmp_path / f"data/{name}.csv").write_text("\n".join(lines))
+    options = ("--data_folder", tmp_path / "data", "--output_folder", tmp_path / "out", "--n_components", 8)
+    printed = fgmm("run", "custom", *options).ok().out
+    found = results(tmp_path / "out")
+    assert found["n_same_recording_tests"] == 4
+    assert "4 of the tests are cut from the same recordings" in found["same_recording_note"]
+    assert found["same_recording_note"] in printed
+    assert found["same_recording_note"] in fgmm("compare", "custom", *options, "--backends", "gmm").ok().out
+    assert found["same_recording_note"] in (tmp_path / "out/report.html").read_text()
+
+
+def test_tests_held_out_from_speaker_folders_are_labelled_and_listed_ones_are_not(trained, voices):
+    assert "held out" in results(trained(data_folder=voices / "enrol"))["same_recording_note"]
+    assert results(trained())["same_recording_note"] == ""
+
+
+def test_babble_is_made_of_speakers_whom_nothing_was_trained_on(trained):
+    plain, in_babble = results(trained()), results(trained(conditions="babble:5"))
+    assert in_babble["training_speakers"] == plain["training_speakers"] - 6
+
+
+def test_every_train_py_takes_the_steps_of_fgmm_run(trained, tmp_path, monkeypatch):
+    scripts = sorted(ROOT.glob("recipes/*/train.py"))
+    assert len({script.read_text() for script in scripts}) == 1
+    reference = trained(conditions="clean,white:10")
+    monkeypatch.setattr(sys, "argv", ["train.py", str(reference / "hyperparams.yaml"), f"--output_folder={tmp_path}"])
+    runpy.run_path(str(scripts[0]), run_name="__main__")
+    for name in ("scores.txt", "scores-1-white_10.txt", "model/system.safetensors"):
+        assert (tmp_path / name).read_bytes() == (reference / name).read_bytes()
 
 
 def test_speaker_folders_with_awkward_names(fgmm, voices, tmp_path):

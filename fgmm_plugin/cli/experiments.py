@@ -1,10 +1,10 @@
-"""The commands that train, compare and measure."""
+"""The commands that train, compare and measure. Each checks its settings before torch takes its seconds to load."""
 
 import json
+import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from ..errors import InputError
 from .arguments import Commands
 
 
@@ -27,57 +27,88 @@ def declare(commands: Commands) -> None:
 
 
 def demo(options: Namespace) -> None:
-    overrides = {"output_folder": "results/demo"} | options.overrides
-    if "data_folder" not in overrides:
-        from ..data.synthetic import write_corpus
+    from ..config.settings import Settings
 
-        overrides["data_folder"] = str(Path(overrides["output_folder"], "voices").expanduser())
-        write_corpus(Path(overrides["data_folder"]))
-    run(Namespace(recipe="custom", overrides=overrides))
+    overrides = {"output_folder": "results/demo"} | options.overrides
+    is_synthetic = "data_folder" not in overrides
+    output_folder = Path(overrides["output_folder"]).expanduser()
+    settings = Settings.compose("custom", {"data_folder": str(output_folder / "voices")} | overrides)
+
+    from ..experiment.demo import write_voices
+    from ..experiment.run import check_output_folder, run_recipe
+
+    if is_synthetic:
+        check_output_folder(settings)
+        write_voices(output_folder)
+    run_recipe(settings)
 
 
 def run(options: Namespace) -> None:
     from ..config.settings import Settings
 
-    # Mistyped settings are reported before torch takes its seconds to load.
-    Settings.compose(options.recipe, options.overrides)
-    from ..experiment.run import run_recipe
-    from ..report.text import describe_run
+    settings = Settings.compose(options.recipe, options.overrides)
 
-    if results := run_recipe(options.recipe, options.overrides):
-        print(f"{describe_run(results)}\nWritten to {results['output_folder']}")
+    from ..experiment.run import run_recipe
+
+    run_recipe(settings)
 
 
 def compare(options: Namespace) -> None:
-    from ..experiment.compare import compare_systems
-    from ..report.text import describe_comparison
+    from ..config.sweep import plan_sweep
 
-    if finished := compare_systems(options.recipe, options.overrides):
-        comparison, folder = finished
-        print(f"{describe_comparison(comparison)}\nWritten to {folder / 'report.html'}")
-        if comparison.failures:
-            raise InputError("; ".join(f"{name} failed: {cause}" for name, cause in comparison.failures.items()))
+    sweep = plan_sweep(options.recipe, options.overrides)
+    output_folder = sweep.common.output_folder("compare")
+    command = ["fgmm", "compare", options.recipe]
+    for key, value in options.overrides.items():
+        command += [f"--{key}", str(value)]
+
+    from ..experiment.compare import compare_systems, failure_error
+    from ..report.tables import describe_comparison
+
+    comparison = compare_systems(sweep, output_folder, shlex.join(command))
+    if comparison is None:
+        return
+    print(describe_comparison(comparison))
+    print(f"Written to {output_folder / 'report.html'}")
+    if comparison.failures:
+        raise failure_error(comparison.failures)
 
 
 def evaluate(options: Namespace) -> None:
     from ..data.trial_lists import read_trials
-    from ..evaluation import read_scores
-    from ..evaluation.comparison import Comparison, Row
-    from ..report.text import describe_run
+    from ..evaluation import Comparison, DataSummary
+    from ..experiment.evaluate import report_folder, score_file_row
+    from ..report.tables import describe_run
 
-    protocol = options.trials and read_trials(options.trials)
-    row = Row(options.scores.name, None, "clean", [read_scores(options.scores, protocol)], [{}])
-    # A score file has a score for every trial that it lists.
-    results = row.measurement.results() | {"n_no_speech": 0}
-    print(json.dumps(results, indent=2) if options.json else describe_run(results))
+    trials = read_trials(options.trials) if options.trials else None
+    row = score_file_row(options.scores.name, options.scores, trials)
     if options.output_folder:
-        from ..report.page import write_report
+        from ..report.page import report_names, write_report
 
-        write_report(Comparison([row], row.backend), options.output_folder)
+        report = report_folder(options.output_folder)
+        report.check(report_names())
+        with report.replacing() as stage:
+            write_report(Comparison([row], baseline=row.backend), stage)
+
+    if options.json:
+        print(json.dumps(row.measurement.results() | {"n_no_speech": row.n_no_speech}, indent=2))
+    else:
+        print(describe_run("", row.results, DataSummary()))
 
 
 def inspect(options: Namespace) -> None:
+    from ..errors import check_choice
+    from ..experiment.output_folder import OutputFolder
+    from ..report import figures
     from ..report.inspection import inspect_audio
 
     output = options.output or Path(f"{options.audio.stem}.vad.png")
-    print(f"{inspect_audio(options.audio, options.frontend, output)}\nWritten to {output}")
+    check_choice(f"{output}: the extension", output.suffix.lower(), (".png", ".pdf", ".svg"))
+    folder = OutputFolder(output.parent, f"inspect {output.name}", option="--output")
+    folder.check([output.name])
+
+    figure, summary = inspect_audio(options.audio, options.frontend)
+    with folder.replacing() as stage:
+        figures.save(figure, stage / output.name)
+    print(summary)
+    print(f"Written to {output}")

@@ -72,10 +72,6 @@ class Trials:
     def __len__(self) -> int:
         return len(self.models)
 
-    @property
-    def trials(self) -> "Trials":
-        return self
-
     def names(self, trial: int) -> tuple[str, str]:
         """The names of one trial's model and test."""
         return self.model_names[self.models[trial]], self.test_names[self.tests[trial]]

@@ -1,6 +1,21 @@
-"""From scored trials to figures with intervals. Nothing here imports torch."""
+"""From scored trials to figures with intervals and verdicts. Nothing here imports torch."""
 
-from .bootstrap import Estimate, Measurement, measure
-from .scores import Protocol, Scores, read_scores
+from .comparison import Comparison, Row
+from .measurement import Difference, Estimate, Measurement, measure
+from .results import DataSummary, OpenSet, Result, Training
+from .scores import Scores, read_scores
 
-__all__ = ["Estimate", "Measurement", "Protocol", "Scores", "measure", "read_scores"]
+__all__ = [
+    "Comparison",
+    "DataSummary",
+    "Difference",
+    "Estimate",
+    "Measurement",
+    "OpenSet",
+    "Result",
+    "Row",
+    "Scores",
+    "Training",
+    "measure",
+    "read_scores",
+]

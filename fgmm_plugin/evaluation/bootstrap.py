@@ -1,179 +1,176 @@
-"""Figures with 95% intervals, from a bootstrap over speakers.
+"""Metrics on a sample of speakers and on bootstrap replicates of it.
 
 Trials that share a speaker are not independent, so whole speakers are drawn, on both sides of the trials.
-The draws depend on the protocol alone: all systems meet the same ones, which pairs their differences.
+The draws depend on the trials alone: all systems meet the same ones, which pairs their differences.
+
+Arrays of shape [1 + R] hold a figure on the sample itself, then on each of the R replicates.
 """
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtrit
+from scipy.special import ndtr, ndtri
 
-from ..metrics import Tally, bayes_threshold, dcf, surprise
-from .scores import Protocol, Scores
+from ..data.trials import Trials
+from ..metrics import Tally, bayes_threshold, dcf, log_loss_bits
+from .scores import Scores
 
 REPLICATES = 400
 # More speakers than this are dealt at random into groups that are drawn whole, which bounds the cost.
 MAX_GROUPS = 100
-# Replicates see the scores in bins, cut at this many target scores. Point figures are exact.
+# Replicates see the scores in bins, cut at this many target scores. Figures on the sample itself are exact.
 MAX_EDGES = 200
-UNBOUNDED = ("actual_dcf", "cllr")
+RANKING_METRICS = ("eer", "rocch_eer", "min_dcf", "min_cllr")
 
 
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float
-    high: float
+class SpeakerDraws:
+    """How often each of G groups of speakers is drawn. A cell is a model's group paired with a test's.
 
-    @property
-    def verdict(self) -> str:
-        """For a difference in a cost."""
-        return "better" if self.high < 0 else "worse" if self.low > 0 else "no detectable difference"
+    n_speakers: how many speakers have target trials.
+    sample_size: how many independent groups the figures rest on.
+    group_weights: [1 + R, G].  test_groups: each test's group, [U].
+    cell_weights: [1 + R, G * G].  cells: each trial's cell, [N].
+    """
 
+    def __init__(self, trials: Trials) -> None:
+        has_targets = np.zeros(len(trials.speaker_names), bool)
+        has_targets[trials.test_speakers[trials.tests[trials.is_target]]] = True
+        self.n_speakers = int(has_targets.sum())
 
-@dataclass(frozen=True)
-class Measurement:
-    """One system on one protocol; the mean over its seeds, if it has several."""
-
-    values: dict[str, np.ndarray]  # each [1 + REPLICATES]: the figure, then its replicates
-    protocol: Protocol
-
-    def estimate(self, metric: str) -> Estimate | None:
-        """The interval is symmetric in the figure's square root, on which scale error rates vary evenly."""
-        if metric not in self.values:
-            return None
-        value, roots = float(self.values[metric][0]), np.sqrt(self.values[metric].clip(0))
-        margin, is_target = self._margin(roots), self.protocol.trials.is_target
-        # No resampling shows an error that never happened. This is the exact bound for none in so many trials.
-        unseen = 1 - 0.025 ** (1 / np.count_nonzero(is_target != (metric == "false_accept_rate")))
-        high = max((roots[0] + margin) ** 2, unseen)
-        return Estimate(value, max(0.0, roots[0] - margin) ** 2, high if metric in UNBOUNDED else min(high, 1.0))
-
-    def difference(self, baseline: "Measurement", metric: str) -> Estimate | None:
-        if metric not in self.values or metric not in baseline.values:
-            return None
-        gaps = self.values[metric] - baseline.values[metric]
-        margin = self._margin(gaps)
-        return Estimate(float(gaps[0]), float(gaps[0] - margin), float(gaps[0] + margin))
-
-    def results(self) -> dict[str, Any]:
-        """As results.json has them."""
-        n_target = int(self.protocol.trials.is_target.sum())
-        estimates = {metric: found for metric in self.values if (found := self.estimate(metric))}
-        return (
-            {"identification_error": None}
-            | {metric: found.value for metric, found in estimates.items()}
-            | {"n_target": n_target, "n_nontarget": len(self.protocol.trials.is_target) - n_target}
-            | {"n_speakers": _draws(self.protocol).n_speakers}
-            | {"intervals": {metric: [found.low, found.high] for metric, found in estimates.items()}}
-        )
-
-    def _margin(self, values: np.ndarray) -> float:
-        # With few speakers the bootstrap's spread is too small and itself uncertain; hence Student's t.
-        count = max(2, min(_draws(self.protocol).n_speakers, MAX_GROUPS))
-        return float(stdtrit(count - 1, 0.975) * math.sqrt(count / (count - 1)) * np.nanstd(values[1:]))
-
-
-def measure(runs: Sequence[Scores]) -> Measurement:
-    """`runs` are one system's scores under each seed. Seeds are drawn as well as speakers."""
-    each = [_figures(scores) for scores in runs]
-    shares = np.random.default_rng(1).multinomial(len(runs), [1 / len(runs)] * len(runs), 1 + REPLICATES).T
-    shares[:, 0] = 1
-    values = {metric: (shares * [figures[metric] for figures in each]).mean(0) for metric in each[0]}
-    return Measurement(values, runs[0].protocol)
-
-
-class _Draws:
-    """Weights for the sample itself, then for each replicate."""
-
-    def __init__(self, protocol: Protocol) -> None:
-        random, trials = np.random.default_rng(0), protocol.trials
-        tested = np.zeros(len(protocol.speaker_names), bool)
-        tested[protocol.test_speakers[trials.tests[trials.is_target]]] = True
-        self.n_speakers = int(tested.sum())
         # Speakers with target trials are drawn apart from mere impostors, so that every replicate has some.
-        groups, weights = np.empty(len(tested), np.int32), np.empty((REPLICATES, 0))
-        for members in filter(len, map(np.flatnonzero, (tested, ~tested))):
-            count = min(len(members), MAX_GROUPS)
-            groups[members] = weights.shape[1] + random.permutation(len(members)) % count
-            weights = np.c_[weights, random.multinomial(count, [1 / count] * count, REPLICATES)]
-        self.weights = np.r_[np.ones((1, weights.shape[1])), weights]
-        count = weights.shape[1]
-        self.test_groups = groups[protocol.test_speakers]
-        self.cells = (count * groups[protocol.model_speakers])[trials.models] + self.test_groups[trials.tests]
-        pairs = self.weights[:, :, None] * self.weights[:, None, :]
-        pairs[:, range(count), range(count)] = self.weights
-        self.cell_weights = pairs.reshape(len(pairs), -1)
+        strata = [np.flatnonzero(has_targets), np.flatnonzero(~has_targets)]
+        test_speakers = trials.test_speakers.copy()
+        sample_size = self.n_speakers
+        if self.n_speakers == 1:
+            # Every draw would be that speaker. Their tests are drawn instead, as if each were another speaker.
+            own_tests = has_targets[test_speakers]
+            stand_ins = len(has_targets) + np.arange(own_tests.sum())
+            test_speakers[own_tests] = stand_ins
+            sample_size = min(len(stand_ins), len(strata[1]))
+            strata.append(stand_ins)
+        self.sample_size = max(2, min(sample_size, MAX_GROUPS))
 
-    def tally(self, cells: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
-        size = self.cell_weights.shape[1]
-        counts = np.bincount(cells * n_bins + bins, minlength=size * n_bins).reshape(size, n_bins)
-        used = counts.any(1)
-        return self.cell_weights[:, used] @ counts[used].astype(float)
+        groups, self.group_weights = _draw_groups(strata)
+        n_groups = self.group_weights.shape[1]
+        self.test_groups = groups[test_speakers]
+        first_cells = n_groups * groups[trials.model_speakers]
+        self.cells = first_cells[trials.models] + self.test_groups[trials.tests]
+
+        # A speaker who is drawn twice meets each other speaker twice as often, and has twice the target trials.
+        pair_weights = self.group_weights[:, :, None] * self.group_weights[:, None, :]
+        diagonal = np.arange(n_groups)
+        pair_weights[:, diagonal, diagonal] = self.group_weights
+        self.cell_weights = pair_weights.reshape(1 + REPLICATES, -1)
 
     def total(self, cells: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-        return self.cell_weights @ np.bincount(cells, values, self.cell_weights.shape[1])
+        """The weighted count of the trials in `cells`, or the weighted sum of their `values`: [1 + R]."""
+        n_cells = self.cell_weights.shape[1]
+        return self.cell_weights @ np.bincount(cells, values, n_cells)
+
+    def histogram(self, cells: np.ndarray, bins: np.ndarray, n_bins: int) -> np.ndarray:
+        """The weighted count of trials in each bin, [1 + R, n_bins], from each trial's cell and bin."""
+        n_cells = self.cell_weights.shape[1]
+        counts = np.bincount(cells * n_bins + bins, minlength=n_cells * n_bins).reshape(n_cells, n_bins)
+        occupied = counts.any(axis=1)
+        return self.cell_weights[:, occupied] @ counts[occupied].astype(float)
 
 
-_draws = lru_cache(maxsize=1)(_Draws)
+@lru_cache(maxsize=1)
+def speaker_draws(trials: Trials) -> SpeakerDraws:
+    """The draws for these trials, made once for all the systems that are scored on them."""
+    return SpeakerDraws(trials)
+
+
+def _draw_groups(strata: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each speaker's group [S] and the groups' weights [1 + R, G]. The speakers of a stratum are drawn together."""
+    random = np.random.default_rng(0)
+    groups = np.empty(sum(map(len, strata)), np.int32)
+    times_drawn = np.empty((REPLICATES, 0))
+    for stratum in strata:
+        n_speakers = len(stratum)
+        if n_speakers == 0:
+            continue
+        n_groups = min(n_speakers, MAX_GROUPS)
+        first_group = times_drawn.shape[1]
+        groups[stratum] = first_group + random.permutation(n_speakers) % n_groups
+        draws = random.multinomial(n_groups, np.full(n_groups, 1 / n_groups), REPLICATES)
+        times_drawn = np.hstack([times_drawn, draws])
+    once_each = np.ones(times_drawn.shape[1])
+    return groups, np.vstack([once_each, times_drawn])
+
+
+class _TrialClass:
+    """The target trials, or the non-target ones, under the draws."""
+
+    def __init__(self, scores: Scores, members: np.ndarray) -> None:
+        self.draws = speaker_draws(scores.trials)
+        self.cells = self.draws.cells[members]
+        self.scores = scores.values[members]
+        self.count = self.draws.total(self.cells)
+
+    def fraction(self, chosen: np.ndarray) -> np.ndarray:
+        return self.draws.total(self.cells[chosen]) / self.count
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.draws.total(self.cells, values) / self.count
+
+    def histogram(self, edges: np.ndarray) -> np.ndarray:
+        """[1 + R, 2 * edges + 1]. Odd bins hold scores that tie with an edge, and even ones those between."""
+        places = edges.searchsorted(self.scores)
+        ties = edges.take(places, mode="clip") == self.scores
+        return self.draws.histogram(self.cells, 2 * places + ties, 2 * len(edges) + 1)
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def _figures(scores: Scores) -> dict[str, np.ndarray]:
-    draws, is_target, ranking = _draws(scores.protocol), scores.protocol.trials.is_target, scores.ranking
-    (target_cells, targets), (other_cells, others) = (
-        (draws.cells[m], scores.values[m]) for m in (is_target, ~is_target)
-    )
-    n_targets, n_others = draws.total(target_cells), draws.total(other_cells)
+def replicate_metrics(scores: Scores) -> dict[str, np.ndarray]:
+    """Each metric that these scores allow, [1 + R]; NaN in a replicate that lacks the trials for it."""
+    targets = _TrialClass(scores, scores.trials.is_target)
+    nontargets = _TrialClass(scores, ~scores.trials.is_target)
 
-    def rates(threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        misses, false_accepts = target_cells[targets < threshold], other_cells[others >= threshold]
-        return draws.total(misses) / n_targets, draws.total(false_accepts) / n_others
+    def error_rates(threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        return targets.fraction(targets.scores < threshold), nontargets.fraction(nontargets.scores >= threshold)
 
-    figures = {}
-    tests, wrong = scores.identification()
-    if len(tests):
-        groups, size = draws.test_groups[tests], draws.weights.shape[1]
-        errors, counts = (draws.weights @ np.bincount(groups, values, size) for values in (wrong, None))
-        figures["identification_error"] = errors / counts
-
-    edges = _edges(ranking.targets)
-    binned = (
-        draws.tally(c, _bins(edges, s), 2 * len(edges) + 1)[1:]
-        for c, s in ((target_cells, targets), (other_cells, others))
-    )
-    tallies = [ranking.tally, *map(Tally, *binned)]
-    columns = np.array(
-        [
-            (t.eer()[0], t.hull.eer()[0], t.min_dcf()[0], t.min_cllr()) if t.nontargets.any() else [np.nan] * 4
-            for t in tallies
-        ]
-    )
-    figures |= dict(zip(("eer", "rocch_eer", "min_dcf", "min_cllr"), columns.T, strict=True))
-    bits = (
-        draws.total(target_cells, surprise(targets)) / n_targets
-        + draws.total(other_cells, surprise(-others)) / n_others
-    )
-    figures |= {"cllr": bits / 2, "actual_dcf": dcf(*rates(bayes_threshold()))}
+    metrics = _identification_metrics(scores) | _ranking_metrics(scores, targets, nontargets)
+    target_bits = targets.mean(log_loss_bits(targets.scores))
+    nontarget_bits = nontargets.mean(log_loss_bits(-nontargets.scores))
+    metrics["cllr"] = (target_bits + nontarget_bits) / 2
+    metrics["actual_dcf"] = dcf(*error_rates(bayes_threshold()))
     if scores.threshold is not None:
-        figures["false_reject_rate"], figures["false_accept_rate"] = rates(scores.threshold)
-    return figures
+        metrics["false_reject_rate"], metrics["false_accept_rate"] = error_rates(scores.threshold)
+    return metrics
 
 
-def _edges(targets: np.ndarray) -> np.ndarray:
-    """Of sorted target scores, some that are evenly spaced on the DET plot."""
-    if len(targets) > MAX_EDGES:
-        reach = ndtri(0.5 / len(targets))
-        targets = targets[(ndtr(np.linspace(reach, -reach, MAX_EDGES)) * len(targets)).astype(int)]
-    return np.unique(targets)
+def _identification_metrics(scores: Scores) -> dict[str, np.ndarray]:
+    tests, is_wrong = scores.identification()
+    if len(tests) == 0:
+        return {}
+    draws = speaker_draws(scores.trials)
+    groups = draws.test_groups[tests]
+    n_groups = draws.group_weights.shape[1]
+    n_errors = draws.group_weights @ np.bincount(groups, is_wrong, n_groups)
+    n_tests = draws.group_weights @ np.bincount(groups, minlength=n_groups)
+    return {"identification_error": n_errors / n_tests}
 
 
-def _bins(edges: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Odd bins hold scores that tie with an edge, and even ones those between."""
-    places = edges.searchsorted(scores)
-    return 2 * places + (edges.take(places, mode="clip") == scores)
+def _ranking_metrics(scores: Scores, targets: _TrialClass, nontargets: _TrialClass) -> dict[str, np.ndarray]:
+    """The metrics that depend only on the order of the scores."""
+    edges = _bin_edges(scores.ranking.targets)
+    replicates = map(Tally, targets.histogram(edges)[1:], nontargets.histogram(edges)[1:])
+    metrics = {name: np.full(1 + REPLICATES, np.nan) for name in RANKING_METRICS}
+    for index, tally in enumerate([scores.ranking.tally, *replicates]):
+        if tally.nontargets.any():
+            metrics["eer"][index], _ = tally.eer()
+            metrics["rocch_eer"][index], _ = tally.hull.eer()
+            metrics["min_dcf"][index], _ = tally.min_dcf()
+            metrics["min_cllr"][index] = tally.min_cllr()
+    return metrics
+
+
+def _bin_edges(sorted_targets: np.ndarray) -> np.ndarray:
+    """Of the target scores, at most MAX_EDGES that are evenly spaced on the DET plot."""
+    n_targets = len(sorted_targets)
+    if n_targets <= MAX_EDGES:
+        return np.unique(sorted_targets)
+    lowest_probit = ndtri(0.5 / n_targets)
+    miss_rates = ndtr(np.linspace(lowest_probit, -lowest_probit, MAX_EDGES))
+    return np.unique(sorted_targets[(miss_rates * n_targets).astype(int)])

@@ -1,74 +1,152 @@
-"""Several systems on one protocol, each against the baseline."""
+"""Several systems on the same trials, each against the baseline, with verdicts corrected for their number."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from .bootstrap import Estimate, Measurement, measure
+import numpy as np
+
+from .measurement import Difference, Measurement, measure
+from .results import DataSummary, Result, Training
 from .scores import Scores
+
+# The metrics whose verdicts the table shows. Those of the others are only in results.csv.
+HEADLINE = ("identification_error", "eer")
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One system under one condition, with scores and facts for each seed."""
+    """One system under one condition, with a result for each seed."""
 
-    backend: str
+    backend: str  # or the name of a score file
     n_components: int | None
-    condition: str
-    runs: list[Scores]
-    facts: list[dict[str, Any]]
+    results: list[Result]
 
     @property
     def system(self) -> str:
         return self.backend if self.n_components is None else f"{self.backend} {self.n_components}"
 
+    @property
+    def condition(self) -> str:
+        return self.results[0].condition
+
+    @property
+    def runs(self) -> list[Scores]:
+        return [result.scores for result in self.results]
+
     @cached_property
     def measurement(self) -> Measurement:
+        if len(self.results) == 1:
+            return self.results[0].measurement
         return measure(self.runs)
 
-    def fact(self, name: str) -> Any:
-        """The largest over the seeds: a later seed may be spared work that the first one did."""
-        return max((facts[name] for facts in self.facts if name in facts), default=None)
+    @property
+    def trainings(self) -> list[Training]:
+        """One for each seed; none for a score file."""
+        return [result.training for result in self.results if result.training]
+
+    @property
+    def n_no_speech(self) -> int:
+        return max(result.n_no_speech for result in self.results)
+
+    @property
+    def training_seconds(self) -> float | None:
+        """The longest of the seeds: a later one may be spared work that the first did."""
+        return max((training.seconds for training in self.trainings), default=None)
+
+    @property
+    def scoring_seconds(self) -> float | None:
+        timed = [result.scoring_seconds for result in self.results if result.scoring_seconds is not None]
+        return max(timed, default=None)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Everything that a report shows."""
+
     rows: list[Row]
-    baseline: str  # a back-end
-    data: str = ""
-    failures: dict[str, str] = field(default_factory=dict)
-    published: dict[str, Any] | None = None
+    baseline: str  # a back-end or a score file
+    data: DataSummary = field(default_factory=DataSummary)
+    failures: dict[str, str] = field(default_factory=dict)  # for each system that failed, the cause
+    published: dict[str, Any] | None = None  # the recipe's setting of that name
     command: str = ""
     settings: dict[str, str] = field(default_factory=dict)  # each system's YAML
 
-    @property
+    @cached_property
     def conditions(self) -> dict[str, list[Row]]:
-        return _grouped((row.condition, row) for row in self.rows)
+        """The rows under each condition."""
+        groups: dict[str, list[Row]] = {}
+        for row in self.rows:
+            groups.setdefault(row.condition, []).append(row)
+        return groups
+
+    @property
+    def first_rows(self) -> list[Row]:
+        """Those under the first condition, which has every system."""
+        return self.conditions[self.rows[0].condition]
+
+    @property
+    def n_verdicts(self) -> int:
+        """How many the table shows."""
+        return sum(metric in HEADLINE for _, metric in self._differences)
 
     def baseline_for(self, row: Row) -> Row | None:
-        """Under the same condition: the baseline of the same size or, for a system with no size, the largest."""
+        """Under the same condition: the baseline of the same size or, failing that, the largest."""
         candidates = [other for other in self.conditions[row.condition] if other.backend == self.baseline]
         if row.backend == self.baseline or not candidates:
             return None
-        return max(candidates, key=lambda other: (other.n_components == row.n_components, other.n_components or 0))
+        for candidate in candidates:
+            if candidate.n_components == row.n_components:
+                return candidate
+        return max(candidates, key=lambda candidate: candidate.n_components or 0)
 
-    def difference(self, row: Row, metric: str) -> Estimate | None:
-        baseline = self.baseline_for(row)
-        return row.measurement.difference(baseline.measurement, metric) if baseline else None
+    def difference(self, row: Row, metric: str) -> Difference | None:
+        """From the baseline. Its interval is for it alone; its p-value and verdict allow for all the others."""
+        return self._differences.get((row, metric))
 
     def verdict(self, row: Row, metric: str) -> str:
+        if row.backend == self.baseline:
+            return "baseline"
         difference = self.difference(row, metric)
-        return difference.verdict if difference else "baseline" if row.backend == self.baseline else ""
+        return difference.verdict if difference else ""
 
     def published_figure(self, row: Row, metric: str) -> float | None:
-        """As a fraction."""
-        figures = self.published["percent"].get(row.system, {}) if self.published and row.condition == "clean" else {}
-        return figures[metric] / 100 if metric in figures else None
+        """The paper's figure for this system on clean speech, as a fraction."""
+        if not self.published or row.condition != "clean":
+            return None
+        percent = self.published["percent"].get(row.system, {}).get(metric)
+        return None if percent is None else percent / 100
+
+    @cached_property
+    def _differences(self) -> dict[tuple[Row, str], Difference]:
+        """Headline verdicts are corrected among themselves, and the rest among all."""
+        every = {}
+        for row in self.rows:
+            baseline = self.baseline_for(row)
+            if baseline is None:
+                continue
+            for metric in row.measurement.values:
+                difference = row.measurement.difference(baseline.measurement, metric)
+                if difference is not None:
+                    every[row, metric] = difference
+        headline = {(row, metric): found for (row, metric), found in every.items() if metric in HEADLINE}
+        return _corrected(every) | _corrected(headline)
 
 
-def _grouped(pairs: Iterable[tuple[str, Row]]) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
-    for key, row in pairs:
-        groups.setdefault(key, []).append(row)
-    return groups
+def holm(p_values: Iterable[float]) -> np.ndarray:
+    """Holm's adjusted p-values, in the order given.
+
+    Rejecting where they are under a level keeps the chance of even one false rejection under that level.
+    """
+    raw = np.array(list(p_values), float)
+    order = raw.argsort()
+    n_remaining = np.arange(len(raw), 0, -1)
+    adjusted = np.empty_like(raw)
+    adjusted[order] = np.maximum.accumulate(raw[order] * n_remaining)
+    return adjusted.clip(max=1)
+
+
+def _corrected(family: dict[tuple[Row, str], Difference]) -> dict[tuple[Row, str], Difference]:
+    p_values = holm(difference.p_value for difference in family.values())
+    return {key: replace(family[key], p_value=float(p)) for key, p in zip(family, p_values, strict=True)}

@@ -6,19 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.corpus import Corpus
 from ..data.trial_lists import read_score_file, read_scores_for, write_score_file
 from ..data.trials import Trials
 from ..metrics import Ranking
 
 # Chance is 0.5, and small sets of trials stray from it.
 REVERSED_EER = 0.6
-
-
-class Protocol(Trials):
-    @staticmethod
-    def of_corpus(corpus: Corpus) -> Trials:
-        return corpus.trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +24,6 @@ class Scores:
     trials: Trials
     values: np.ndarray
     threshold: float | None = None
-
-    @property
-    def protocol(self) -> Trials:
-        return self.trials
 
     @cached_property
     def ranking(self) -> Ranking:

@@ -1,138 +1,72 @@
-"""A recipe over back-ends, sizes, seeds and conditions. Each finished run is kept, so a sweep resumes."""
+"""A recipe over back-ends, sizes, seeds and conditions. Each finished system is cached, so a sweep resumes."""
 
-import json
 import logging
-import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from ..config.settings import Settings
+from ..config.sweep import Entry, Sweep
 from ..errors import InputError, one_line
-from ..evaluation import Scores, read_scores
-from ..evaluation.comparison import Comparison, Row
-from ..report.page import write_report
-from ..runtime.files import replacing
-from ..runtime.fingerprint import fingerprint
-from ..runtime.launch import joined
+from ..evaluation import Comparison, DataSummary, Row
+from ..report.page import report_names, write_report
 from ..runtime.progress import progress
-from ..runtime.versions import versions
-from .experiment import Experiment, Outcome, build_system
+from .cached_results import results_of
+from .evaluate import report_folder, score_file_row
+from .experiment import Experiment, condition_names, prepare_corpus
+from .job import start_job
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Entry:
-    backend: str
-    n_components: int | None
-    seeds: list[Settings]
+def compare_systems(sweep: Sweep, output_folder: Path, command: str = "") -> Comparison | None:
+    """Run the sweep and write its report, which quotes `command`. Returns None on all torchrun ranks but the main."""
+    report = report_folder(output_folder)
+    sizes = [entry.n_components for entry in sweep.entries]
+    report.check(report_names(condition_names(sweep.common), sizes, trains=True))
 
-    @property
-    def name(self) -> str:
-        return f"{self.backend} {self.n_components or ''}".strip()
+    with start_job(sweep.common, output_folder) as job:
+        experiment = Experiment(job, prepare_corpus(job))
+        first_condition = next(iter(experiment.conditions))
+        trials = experiment.corpus.trials
+        outside_rows = [score_file_row(name, Path(name), trials, first_condition) for name in sweep.score_files]
 
-
-def compare_systems(recipe: str | Path, overrides: Mapping[str, Any]) -> tuple[Comparison, Path] | None:
-    """Run the sweep and write its report. Returns None on a torchrun rank other than the first."""
-    if "backend" in overrides:
-        raise InputError("--backend: compare takes a list, as in --backends gmm,fgmm")
-    common, entries = _plan(recipe, overrides)
-    output, files = common.output_folder("compare"), _listed(common, "score_files")
-    baseline = str(common["baseline"] or entries[0].backend)
-    if baseline not in [entry.backend for entry in entries] + files:
-        raise InputError(f"baseline {baseline!r} is not among the back-ends or score files")
-    rows, failures = [], {}
-    with joined(common["device"], common["distributed_backend"]) as processes:
-        experiment = Experiment.prepare(common, output, processes)
-        first = next(iter(experiment.conditions))
-        outside = [Row(name, None, first, [read_scores(Path(name), experiment.protocol)], [{}]) for name in files]
-        for entry in progress("Systems", entries):
+        rows = []
+        failures = {}
+        for entry in progress("Systems", sweep.entries):
             try:
-                outcomes = [_outcomes(experiment, settings) for settings in entry.seeds]
+                rows += _rows(experiment, entry)
+            except InputError as error:
+                failures[entry.name] = one_line(error)
             except Exception as error:  # one system's failure must not lose the others
-                if processes.size > 1 and not isinstance(error, InputError):
+                if job.processes.size > 1:
                     raise  # the ranks may be out of step
-                failures[entry.name] = one_line(error if isinstance(error, InputError) else repr(error))
-                continue
-            for condition, runs in zip(experiment.conditions, zip(*outcomes, strict=True), strict=True):
-                rows.append(
-                    Row(entry.backend, entry.n_components, condition, [r.scores for r in runs], [r.facts for r in runs])
-                )
-    if not rows + outside:
-        raise InputError("; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
-    if not processes.is_main:
+                failures[entry.name] = one_line(repr(error))
+
+    if not rows and not outside_rows:
+        raise failure_error(failures)
+    if not job.processes.is_main:
         return None
-    words = [word for key, value in overrides.items() for word in (f"--{key}", _spelt(value))]
-    command, texts = (
-        shlex.join(["fgmm", "compare", str(recipe), *words]),
-        {e.name: e.seeds[0].text() for e in entries},
-    )
-    published = common["published"]
     comparison = Comparison(
-        rows + outside, baseline, experiment.corpus.description, failures, published, command, texts
+        rows=rows + outside_rows,
+        baseline=sweep.baseline,
+        data=DataSummary.of(experiment.corpus),
+        failures=failures,
+        published=sweep.common["published"],
+        command=command,
+        settings={entry.name: entry.seeds[0].text() for entry in sweep.entries},
     )
-    write_report(comparison, output)
-    return comparison, output
+    with report.replacing() as stage:
+        write_report(comparison, stage)
+    return comparison
 
 
-def _plan(recipe: str | Path, overrides: Mapping[str, Any]) -> tuple[Settings, list[Entry]]:
-    """Every system's settings, checked before any is trained. A key need only suit one of the back-ends."""
-    common = Settings.compose(recipe, overrides, lenient=True)
-    seeds = _listed(common, "seeds", "seed", overrides)
-    entries = []
-    for backend in _listed(common, "backends"):
-        chosen = {**overrides, "backend": backend}
-        own = Settings.compose(recipe, chosen, lenient=True)
-        sizes = _listed(own, "components", "n_components", overrides) if own.uses("n_components") else [None]
-        for size in sizes:
-            sized = chosen if size is None else chosen | {"n_components": size}
-            each = [Settings.compose(recipe, sized | {"seed": seed}, lenient=True) for seed in seeds]
-            entries.append(Entry(backend, None if size is None else each[0]["n_components"], each))
-    if not entries:
-        raise InputError("backends must name at least one back-end")
-    for key in [key for key in overrides if not any(entry.seeds[0].uses(key) for entry in entries)]:
-        Settings.compose(recipe, {"data_folder": ".", key: overrides[key]})
-        logger.warning("--%s has no effect on any of these back-ends", key)
-    return common, entries
+def failure_error(failures: dict[str, str]) -> InputError:
+    """One error that names each system that failed, with its cause."""
+    return InputError("; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
 
 
-def _listed(settings: Settings, key: str, single: str = "", overrides: Mapping[str, Any] | None = None) -> list[str]:
-    """The list under `key`; or `single`'s value if the list is empty, or only `single` was overridden."""
-    values = settings[key]
-    if single and (values == [] or (single in (overrides or {}) and key not in (overrides or {}))):
-        values = settings[single]
-    return list(dict.fromkeys(map(str, values if isinstance(values, list) else [values])))
-
-
-def _spelt(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
-def _outcomes(experiment: Experiment, settings: Settings) -> list[Outcome]:
-    """One for each condition. The keys cover the audio, the built system, its source and the libraries."""
-    system, store = build_system(settings), experiment.store
-    key = fingerprint(system, experiment.corpus.key, store.rate, settings["seed"], settings["device"], versions())
-    paths = {
-        name: store.folder / "scores" / f"{fingerprint(key, name, c)}.npz" for name, c in experiment.conditions.items()
-    }
-    outcomes = {name: _load(path, experiment) for name, path in paths.items() if path.exists()}
-    store.processes.wait()
-    if len(outcomes) < len(paths):
-        trained = experiment.train(system)
-        for name in [name for name in paths if name not in outcomes]:
-            outcomes[name] = outcome = experiment.test(trained, name)
-            if store.processes.is_main:
-                with replacing(paths[name]) as scratch, scratch.open("wb") as file:
-                    np.savez(file, scores=outcome.scores.values, facts=json.dumps(outcome.facts))
-    store.processes.wait()
-    return [outcomes[name] for name in paths]
-
-
-def _load(path: Path, experiment: Experiment) -> Outcome:
-    with np.load(path) as stored:
-        facts = json.loads(str(stored["facts"]))
-        return Outcome(Scores(experiment.protocol, stored["scores"], facts["threshold"]), facts)
+def _rows(experiment: Experiment, entry: Entry) -> list[Row]:
+    """One for each condition."""
+    by_seed = [results_of(experiment, settings) for settings in entry.seeds]
+    return [
+        Row(entry.backend, entry.n_components, [results[condition] for results in by_seed])
+        for condition in experiment.conditions
+    ]

@@ -1,135 +1,147 @@
-"""The one pipeline: corpus -> frames -> models -> scores. Recipes and comparisons both go through it."""
+"""The one pipeline: corpus -> features -> models -> scores. Recipes and comparisons both go through it."""
 
 import logging
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from ..config.settings import Settings
 from ..data.audio import RATES
-from ..data.conditions import parse_condition
+from ..data.conditions import prepare_conditions
 from ..data.corpus import Corpus
+from ..data.folders import passing_over
 from ..data.segments import Condition
 from ..errors import InputError, check_range
-from ..evaluation import Protocol, Scores
+from ..evaluation import OpenSet, Result, Scores, Training
 from ..frontend.speech import StoredSpeech
 from ..mixture import CollapseWarning
-from ..runtime.launch import find_device
-from ..runtime.parallel import ProcessGroup
-from ..system.branch import Pairs
-from ..system.system import System
-from ..system.training import Trained, train
+from ..runtime.devices import find_device
+from ..system import System
+from .fitting import TrainedSystem, fit, score
+from .job import Job
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One system's scores under one condition, and what else there is to say of them."""
-
-    scores: Scores
-    facts: dict[str, Any]
-
-
 def build_system(settings: Settings) -> System:
+    """The untrained system that the settings describe, seeded and on its device."""
     check_range("seed", settings["seed"], 0, 2**31, whole=True)
     torch.manual_seed(settings["seed"])
     return settings.build("system").to(find_device(settings["device"]))
 
 
-@dataclass(frozen=True)
+def prepare_corpus(job: Job) -> Corpus:
+    """Call the recipe's `prepare` on its data folder."""
+    check_range("sample_rate", job.settings["sample_rate"], *RATES, whole=True)
+    prepare = job.settings.build("prepare")
+    # A run may write inside its data folder, and what it writes is no speaker.
+    with passing_over(job.output_folder, job.cache.folder):
+        return prepare(Path(job.settings["data_folder"]))
+
+
+def condition_names(settings: Settings) -> list[str]:
+    """The conditions to test under, each once."""
+    names = settings["conditions"]
+    if not names:
+        raise InputError("conditions must name at least one, such as clean")
+    if not isinstance(names, list):
+        names = [names]
+    return list(dict.fromkeys(str(name).strip() for name in names))
+
+
 class Experiment:
-    corpus: Corpus
-    store: StoredSpeech
-    conditions: dict[str, Condition | None]
+    """A corpus on which systems are trained and tested, sharing its features.
 
-    @classmethod
-    def prepare(cls, settings: Settings, output_folder: Path, processes: ProcessGroup) -> "Experiment":
-        check_range("sample_rate", settings["sample_rate"], *RATES, whole=True)
-        names = settings["conditions"]
-        if not names:
-            raise InputError("conditions must name at least one, such as clean")
-        corpus = settings.build("prepare")(Path(settings["data_folder"]))
-        rate = min(settings["sample_rate"], corpus.slowest.recording.rate)
-        if rate < settings["sample_rate"] and any(s.recording.rate > rate for s in corpus.enrol + corpus.test):
-            logger.warning("all audio is used at %d Hz, the rate of %s", rate, corpus.slowest.place)
-        conditions = {
-            str(name): parse_condition(str(name), rate, corpus.background)
-            for name in (names if isinstance(names, list) else [names])
-        }
-        return cls(
-            corpus,
-            StoredSpeech([], rate, settings.folder("cache_folder", output_folder / "cache"), processes),
-            conditions,
-        )
+    corpus: the one given, less any background speakers who are kept out of training to make babble.
+    conditions: by name, what is done to the tests; None for clean speech.
+    store: extracts features through the cache.
+    """
 
-    @cached_property
-    def protocol(self) -> Protocol:
-        return Protocol.of_corpus(self.corpus)
+    def __init__(self, job: Job, corpus: Corpus) -> None:
+        rate = _common_rate(corpus, job.settings["sample_rate"])
+        self.conditions: dict[str, Condition | None]
+        self.corpus, self.conditions = prepare_conditions(corpus, condition_names(job.settings), rate)
+        self.store = StoredSpeech([], rate, job.cache, job.processes)
+        sizes = len(self.corpus.background), len(self.corpus.enrol), len(self.corpus.test)
+        logger.info("%d background, %d enrolment and %d test segments", *sizes)
 
-    def train(self, system: System) -> Trained:
-        with self._timed("training") as seconds, warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", CollapseWarning)
-            trained = train(system, self.corpus, self.store)
-        for other in (warning for warning in caught if warning.category is not CollapseWarning):
-            warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
-        collapses = [str(warning.message) for warning in caught if warning.category is CollapseWarning]
-        notes = [f"{collapses[0]} (in {len(collapses)} of the models trained)"] if collapses else []
-        return replace(trained, facts={"data": self.corpus.description} | trained.facts | seconds | {"warnings": notes})
+    def train(self, system: System) -> tuple[TrainedSystem, Training]:
+        """Fit the system and enrol the speakers. Also returns how that went."""
+        started = self._clock()
+        with _collapses_as_notes() as notes:
+            trained, summary = fit(system, self.corpus, self.store)
+        return trained, Training(summary, self._seconds_since(started), notes)
 
     @torch.no_grad()
-    def test(self, trained: Trained, condition: str) -> Outcome:
-        system, trials, clean = trained.system, self.corpus.trials, self.store.of(self.corpus.test)
-        speech = clean.under(self.conditions[condition])
-        with self._timed("scoring") as seconds:
-            system.prefetch(speech)
-            pairs = Pairs(torch.from_numpy(trials.tests).long(), torch.from_numpy(trials.models).long())
-            values = system.score(speech, system.cues(speech), trained.gallery, pairs).numpy()
+    def test(self, trained: TrainedSystem, training: Training, condition: str) -> Result:
+        """Score every trial, with the tests heard under the condition of this name."""
+        system = trained.system
+        trials = self.corpus.trials
+        speech = self.store.of(self.corpus.test).under(self.conditions[condition])
+        started = self._clock()
+        values = score(trained, speech, trials)
+        seconds = self._seconds_since(started)
+
+        # A test without speech stays in the trials, below all other scores and below the threshold.
+        has_no_speech = self._tests_without_speech(system, values, condition)
+        is_rejected = has_no_speech[trials.tests]
+        threshold = training.summary.threshold
+        values[is_rejected] = min(values[~is_rejected].min(), threshold) - 1
+
+        scores = Scores(trials, values, threshold)
+        open_set = OpenSet.of(scores, system.calibration.threshold(models=len(self.corpus.models)))
+        return Result(scores, condition, training, int(has_no_speech.sum()), seconds, open_set)
+
+    def _tests_without_speech(self, system: System, values: np.ndarray, condition: str) -> np.ndarray:
+        """Booleans [U], given the trials' scores [N], which are NaN where a test gave no frames."""
+        tests = self.corpus.test
         # Judged before the condition, so that every system is scored on the same tests however loud the noise.
-        objections = system.objections(system.cues(clean))
-        unheard = np.array([objection is not None for objection in objections])
-        unheard[trials.tests[np.isnan(values)]] = True
-        if unheard.all():
-            raise InputError(
-                f"no test holds speech under the condition {condition}; one is {self.corpus.test[0].place}"
-            )
-        for index in np.flatnonzero(unheard):
-            logger.info("rejected the test %s: %s", self.corpus.test[index].place, objections[index] or "no frames")
-        threshold, rejected = system.calibration.threshold(), unheard[trials.tests]
-        values[rejected] = min(values[~rejected].min(), threshold) - 1
-        scores = Scores(self.protocol, values, threshold)
-        facts = {"condition": condition, "n_no_speech": int(unheard.sum())} | seconds | self._open_set(system, scores)
-        return Outcome(scores, trained.facts | facts)
+        reasons = system.objections(system.cues(self.store.of(tests)))
+        has_no_speech = np.array([reason is not None for reason in reasons])
+        has_no_speech[self.corpus.trials.tests[np.isnan(values)]] = True
+        if has_no_speech.all():
+            raise InputError(f"no test holds speech under the condition {condition}; one is {tests[0].place}")
+        for index in np.flatnonzero(has_no_speech):
+            logger.info("rejected the test %s: %s", tests[index].place, reasons[index] or "no frames")
+        return has_no_speech
 
-    def _open_set(self, system: System, scores: Scores) -> dict[str, Any]:
-        """How `identify` would fare, where some tests are of strangers and each meets every model."""
-        n_models, (rival, own) = len(self.corpus.models), scores.best.T
-        strangers = np.isinf(own)
-        if not strangers.any() or len(scores.values) < n_models * len(own):
-            return {}
-        threshold = system.calibration.threshold(models=n_models)
-        rates = {
-            "n_stranger_tests": int(strangers.sum()),
-            "false_alarm_rate": float((rival >= threshold)[strangers].mean()),
-            "miss_rate": float(((own < threshold) | (own <= rival))[~strangers].mean()),
-        }
-        return {"open_set": rates}
+    def _clock(self) -> float:
+        """Counts a system's own time: without features, which all share, but with a UBM that another trained."""
+        shared = self.store.cache.shared_work
+        return time.perf_counter() - shared.feature_seconds + shared.reused_seconds
 
-    @contextmanager
-    def _timed(self, step: str) -> Iterator[dict[str, float]]:
-        """A system's own time: without features, which all share, but with a UBM that another trained."""
+    def _seconds_since(self, started: float) -> float:
+        return round(self._clock() - started, 3)
 
-        def now() -> float:
-            return time.perf_counter() - self.store.clock["features"] + self.store.clock["reused"]
 
-        started, seconds = now(), dict[str, float]()
-        yield seconds
-        seconds[f"{step}_seconds"] = round(now() - started, 3)
+def _common_rate(corpus: Corpus, requested: int) -> int:
+    """The requested rate or the lowest in the data, so that all audio has the same band."""
+    slowest = corpus.slowest
+    if slowest.recording.rate >= requested:
+        return requested
+    rate = slowest.recording.rate
+    if any(segment.recording.rate > rate for segment in corpus.enrol + corpus.test):
+        logger.warning("all audio is used at %d Hz, the rate of %s", rate, slowest.place)
+    return rate
+
+
+@contextmanager
+def _collapses_as_notes() -> Iterator[list[str]]:
+    """Yield a list that gets one note for all the block's `CollapseWarning`s, as each speaker can raise one."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", CollapseWarning)
+        yield notes
+    collapses = []
+    for warning in caught:
+        if warning.category is CollapseWarning:
+            collapses.append(warning.message)
+        else:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    if collapses:
+        notes.append(f"{collapses[0]} (in {len(collapses)} of the models trained)")

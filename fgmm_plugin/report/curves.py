@@ -1,121 +1,174 @@
 """Plots that set systems side by side."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
-from ..evaluation import Scores
-from ..evaluation.comparison import Comparison, Row
+from ..evaluation import Comparison, Row, Scores
+from ..evaluation.comparison import HEADLINE
 from .figures import label, legend, panels, style
-from .text import HEADLINE, title
+from .text import title
 
-DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])
+DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])  # in percent
 DET_POINTS = 400
-NOISE = re.compile(r"(white|pink|babble|noise):([^:]+)(:.*)?")
+NOISES = ("white", "pink", "babble", "noise")
+SMALL_PANEL = (3.2, 2.3)
+TREND_PANEL = (4.6, 3.8)
+# The fraction of the step between ticks over which systems are spread, so that their bars do not hide each other.
+SPREAD = 0.3
 
 
 def det(groups: Mapping[str, Mapping[str, Sequence[Scores]]]) -> Figure:
-    """A panel for each group and a curve for each system, on probit axes. Seeds' miss rates are averaged."""
+    """DET curves on probit axes. `groups` maps each panel's heading to its systems, and each to its seeds' scores."""
     figure, axes = panels(len(groups), (4.6, 4.6))
-    systems = list(dict.fromkeys(name for group in groups.values() for name in group))
+    systems = _distinct(name for group in groups.values() for name in group)
     for panel, (heading, group) in zip(axes, groups.items(), strict=True):
-        first = next(iter(group.values()))[0].ranking
-        low = ndtri(np.clip(1 / len(first.nontargets), 1e-4, 4e-3))
-        high = ndtri(0.85 if any(runs[0].ranking.tally.eer()[0] > 0.12 for runs in group.values()) else 0.55)
-        across = np.linspace(low, high, DET_POINTS)
+        limits = _det_limits([runs[0] for runs in group.values()])
+        false_accept_probits = np.linspace(*limits, DET_POINTS)
         for name, runs in group.items():
-            curves = (scores.ranking.tally.rates for scores in runs)
-            misses = np.mean([np.interp(ndtr(across), accepts[::-1], miss[::-1]) for miss, accepts in curves], 0)
-            panel.plot(across, ndtri(misses.clip(1e-6, 1 - 1e-6)), label=label(name), **style(systems.index(name)))
+            misses = _mean_miss_rates(runs, ndtr(false_accept_probits))
+            miss_probits = ndtri(misses.clip(1e-6, 1 - 1e-6))
+            panel.plot(false_accept_probits, miss_probits, label=label(name), **style(systems.index(name)))
         panel.axline((0, 0), slope=1, color="0.8", linewidth=0.8, zorder=0)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_ticks(ndtri(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
-        panel.set(
-            xlim=(low, high), ylim=(low, high), xlabel="False accepts (%)", ylabel="Misses (%)", title=label(heading)
-        )
+        panel.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="Misses (%)", title=label(heading))
         panel.grid(color="0.92")
     legend(figure, axes)
     return figure
 
 
+def _det_limits(systems: Sequence[Scores]) -> tuple[float, float]:
+    """As probits: from about one false accept, to a rate that shows the worst system's curve."""
+    lowest_rate = np.clip(1 / len(systems[0].ranking.nontargets), 1e-4, 4e-3)
+    worst_eer, _ = max(scores.ranking.tally.eer() for scores in systems)
+    highest_rate = 0.85 if worst_eer > 0.12 else 0.55
+    return ndtri(lowest_rate), ndtri(highest_rate)
+
+
+def _mean_miss_rates(runs: Sequence[Scores], false_accept_rates: np.ndarray) -> np.ndarray:
+    curves = []
+    for scores in runs:
+        misses, false_accepts = scores.ranking.tally.rates
+        curves.append(np.interp(false_accept_rates, false_accepts[::-1], misses[::-1]))
+    return np.mean(curves, axis=0)
+
+
 def distributions(rows: Sequence[Row]) -> Figure:
-    figure, axes = panels(len(rows), (3.2, 2.3), 4)
+    """For each system, histograms of its first seed's target and non-target scores."""
+    figure, axes = panels(len(rows), SMALL_PANEL, columns=4)
     for panel, row in zip(axes, rows, strict=True):
         scores = row.runs[0]
         classes = {"non-target": scores.ranking.nontargets, "target": scores.ranking.targets}
-        ends = [values[[len(values) // 1000, -1 - len(values) // 1000]] for values in classes.values()]
-        edges = np.histogram_bin_edges([np.min(ends), np.max(ends)], 40)
+        ends = [end for values in classes.values() for end in _ends_without_outliers(values)]
+        edges = np.histogram_bin_edges(ends, bins=40)
         for number, (name, values) in enumerate(classes.items()):
-            shares = np.diff(values.searchsorted(edges), append=len(values))[:-1] / len(values)
-            panel.stairs(100 * shares, edges, fill=True, alpha=0.55, label=name, color=style(number)["color"])
+            counts, _ = np.histogram(values, edges)
+            percent = 100 * counts / len(values)
+            panel.stairs(percent, edges, fill=True, alpha=0.55, label=name, color=style(number)["color"])
         if scores.threshold is not None:
             panel.axvline(scores.threshold, color="black", linewidth=1, label="threshold")
-        panel.set(xlabel="Score", ylabel="Trials (%)")
-        panel.set_title(label(row.system), fontsize=10)
-        panel.locator_params(nbins=4)
+        _caption(panel, row.system, "Score", "Trials (%)")
     legend(figure, axes)
     return figure
 
 
-def by_components(comparison: Comparison) -> Figure | None:
-    rows = [row for row in next(iter(comparison.conditions.values())) if row.n_components]
-    groups = {(metric, rows[0].condition): rows for metric in HEADLINE} if rows else {}
-    return _trends(groups, "Components", lambda row: row.n_components or 0, lambda row: row.backend, least=2)
-
-
-def by_snr(comparison: Comparison) -> Figure | None:
-    groups: dict[tuple[str, str], list[Row]] = {}
-    for row in comparison.rows:
-        if noise := NOISE.fullmatch(row.condition):
-            groups.setdefault(("eer", noise[1] + (noise[3] or "")), []).append(row)
-    return _trends(groups, "SNR (dB)", lambda row: float(row.condition.split(":")[1]), lambda row: row.system)
+def _ends_without_outliers(sorted_values: np.ndarray) -> tuple[float, float]:
+    n_outliers = len(sorted_values) // 1000
+    return sorted_values[n_outliers], sorted_values[-1 - n_outliers]
 
 
 def training(rows: Sequence[Row]) -> Figure | None:
-    """A panel each, since objectives are not in the same units."""
-    histories = {
-        row.system: [part["objective"] for part in row.facts[0].get("backends", []) if part.get("objective")]
-        for row in rows
-    }
-    histories = {name: parts for name, parts in histories.items() if parts}
+    """The first seed's training curves, if there are any. A panel a system, since their units differ."""
+    histories: dict[str, list[list[float]]] = {}
+    for row in rows:
+        if not row.trainings:
+            continue
+        for backend in row.trainings[0].summary.backends:
+            if backend.get("objective"):
+                histories.setdefault(row.system, []).append(backend["objective"])
     if not histories:
         return None
-    figure, axes = panels(len(histories), (3.2, 2.3), 4)
-    for panel, (name, parts) in zip(axes, histories.items(), strict=True):
-        for values in parts:
-            panel.plot(range(1, len(values) + 1), values, marker=".")
-        panel.set(xlabel="Iteration or epoch", ylabel="Objective")
-        panel.set_title(label(name), fontsize=10)
-        panel.locator_params(nbins=4)
+    figure, axes = panels(len(histories), SMALL_PANEL, columns=4)
+    for panel, (system, objectives) in zip(axes, histories.items(), strict=True):
+        for objective in objectives:
+            panel.plot(range(1, len(objective) + 1), objective, marker=".")
+        _caption(panel, system, "Iteration or epoch", "Objective")
     return figure
 
 
-def _trends(
-    groups: Mapping[tuple[str, str], Sequence[Row]],
-    across: str,
-    position: Callable[[Row], float],
-    line: Callable[[Row], str],
-    least: int = 1,
-) -> Figure | None:
-    """For each (metric, heading), a panel with a line for each `line`, and intervals as bars."""
-    places = sorted({position(row) for rows in groups.values() for row in rows})
-    if len(places) < least:
+def _caption(panel: Axes, system: str, across: str, up: str) -> None:
+    panel.set(xlabel=across, ylabel=up)
+    panel.set_title(label(system), fontsize=10)
+    panel.locator_params(nbins=4)
+
+
+@dataclass(frozen=True)
+class _Trend:
+    """One panel of a metric against a setting. `lines` maps each line's name to its row at each value."""
+
+    heading: str
+    metric: str
+    lines: dict[str, dict[float, Row]]
+
+
+def by_components(comparison: Comparison) -> Figure | None:
+    """The headline metrics against the number of components, if there are several."""
+    lines: dict[str, dict[float, Row]] = {}
+    for row in comparison.first_rows:
+        if row.n_components:
+            lines.setdefault(row.backend, {})[row.n_components] = row
+    sizes = {size for line in lines.values() for size in line}
+    if len(sizes) < 2:
         return None
-    figure, axes = panels(len(groups), (4.6, 3.8))
-    for panel, ((metric, heading), rows) in zip(axes, groups.items(), strict=True):
-        names = list(dict.fromkeys(map(line, rows)))
-        for number, name in enumerate(names):
-            found = [(position(row), row.measurement.estimate(metric)) for row in rows if line(row) == name]
-            if points := sorted((x, 100 * e.value, 100 * e.low, 100 * e.high) for x, e in found if e):
-                x, value, low, high = np.array(points).T
-                # Side by side, so that one system's bars don't hide another's.
-                x = np.searchsorted(places, x) + 0.3 * (number + 0.5) / len(names) - 0.15
-                panel.vlines(x, low, high, style(number)["color"], alpha=0.4)
-                panel.plot(x, value, marker="o", markersize=4, label=label(name), **style(number))
-        panel.set_xticks(range(len(places)), [f"{place:g}" for place in places])
-        panel.set(xlabel=across, ylabel=title(metric), title=label(heading), ylim=0, xlim=(-0.5, len(places) - 0.5))
+    condition = comparison.first_rows[0].condition
+    measured = comparison.first_rows[0].measurement.values
+    return _plot_trends([_Trend(condition, metric, lines) for metric in HEADLINE if metric in measured], "Components")
+
+
+def by_snr(comparison: Comparison) -> Figure | None:
+    """For each kind of noise, if there are any, the EER against the SNR."""
+    trends: dict[str, _Trend] = {}
+    for row in comparison.rows:
+        if not is_noise(row.condition):
+            continue
+        kind, snr, *path = row.condition.split(":", 2)
+        noise = ":".join([kind, *path])
+        trend = trends.setdefault(noise, _Trend(noise, "eer", {}))
+        trend.lines.setdefault(row.system, {})[float(snr)] = row
+    if not trends:
+        return None
+    return _plot_trends(list(trends.values()), "SNR (dB)")
+
+
+def is_noise(condition: str) -> bool:
+    """Whether the condition has an SNR."""
+    return condition.partition(":")[0] in NOISES
+
+
+def _plot_trends(trends: Sequence[_Trend], across: str) -> Figure:
+    """The setting's values are evenly spaced, and intervals are drawn as bars."""
+    ticks = sorted({value for trend in trends for line in trend.lines.values() for value in line})
+    figure, axes = panels(len(trends), TREND_PANEL)
+    for panel, trend in zip(axes, trends, strict=True):
+        for number, (name, line) in enumerate(trend.lines.items()):
+            values = sorted(line)
+            shift = SPREAD * ((number + 0.5) / len(trend.lines) - 0.5)
+            positions = np.searchsorted(ticks, values) + shift
+            estimates = [line[value].measurement.estimate(trend.metric) for value in values]
+            percent, low, high = 100 * np.array([(e.value, e.low, e.high) for e in estimates if e]).T
+            panel.vlines(positions, low, high, style(number)["color"], alpha=0.4)
+            panel.plot(positions, percent, marker="o", markersize=4, label=label(name), **style(number))
+        panel.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
+        panel.set(xlabel=across, ylabel=title(trend.metric), title=label(trend.heading))
+        panel.set(xlim=(-0.5, len(ticks) - 0.5), ylim=0)
     legend(figure, axes)
     return figure
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))

@@ -1,7 +1,9 @@
 """What all plots share: panels, line styles, legends and saving."""
 
+import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,64 +11,73 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..runtime.files import replacing
+from .text import printable
 
 DASHES = ("-", "--", ":", "-.")
 DPI = 110
 MAX_LABEL = 40
+LEGEND_ROWS_AN_INCH = 5
 
 
 def panels(count: int, size: tuple[float, float] = (4.6, 4.0), columns: int = 3) -> tuple[Figure, list[Axes]]:
-    """Margins are fixed, in inches: a layout engine would draw everything several times over."""
+    """A figure with `count` panels in rows of at most `columns`. `size` is each one's, in inches."""
     columns = min(columns, count)
-    rows, (width, height) = -(-count // columns), size
-    figure = Figure((width * columns, height * rows), DPI)
-    axes = []
-    for index in range(count):
-        row, column = divmod(index, columns)
-        box = width * column + 0.75, height * (rows - 1 - row) + 0.6, width - 0.95, height - 0.95
-        axes.append(
-            figure.add_axes(
-                (box[0] / width / columns, box[1] / height / rows, box[2] / width / columns, box[3] / height / rows)
-            )
-        )
-        axes[-1].spines[["top", "right"]].set_visible(False)
-        axes[-1].tick_params(labelsize=8)
+    rows = math.ceil(count / columns)
+    width, height = size
+    figure = Figure((width * columns, height * rows), DPI, layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    axes = [figure.add_subplot(grid[index]) for index in range(count)]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8)
     return figure, axes
 
 
 def style(number: int) -> dict[str, Any]:
-    return {"color": colormaps["tab10"](number % 10), "linestyle": DASHES[number // 10 % len(DASHES)]}
+    """A colour and a dash for the line of this number: ten colours, then the same with other dashes."""
+    dash, colour = divmod(number, 10)
+    return {"color": colormaps["tab10"](colour), "linestyle": DASHES[dash % len(DASHES)]}
 
 
 def label(name: str) -> str:
-    """A user's name, kept from being read as mathematics or as a hidden legend entry."""
-    name = name if len(name) <= MAX_LABEL else f"…{name[1 - MAX_LABEL :]}"
-    return " " * name.startswith("_") + name.replace("$", r"\$")
+    """A user's name, shortened, and kept from being read as mathematics or as a hidden legend entry."""
+    name = printable(name)
+    if len(name) > MAX_LABEL:
+        name = "…" + name[1 - MAX_LABEL :]
+    if name.startswith("_"):
+        name = " " + name
+    return name.replace("$", r"\$")
 
 
 def legend(figure: Figure, axes: Sequence[Axes]) -> None:
     """One legend for all panels, in room that is added on the right."""
-    entries = {name: line for panel in axes for line, name in zip(*panel.get_legend_handles_labels(), strict=True)}
-    (width, height), longest = figure.get_size_inches(), max(map(len, entries), default=0)
-    columns = max(1, -(-len(entries) // int((height - 0.3) / 0.175)))
-    shrink = width / (width + columns * (0.75 + 0.07 * longest))
-    figure.set_size_inches(width / shrink, height)
-    for panel in figure.axes:
-        left, bottom, across, up = panel.get_position().bounds
-        panel.set_position((left * shrink, bottom, across * shrink, up))
-    figure.legend(
-        entries.values(),
-        entries,
-        loc="upper left",
-        bbox_to_anchor=(shrink, 0.97),
-        fontsize=8,
-        frameon=False,
-        ncols=columns,
-    )
+    lines = {}
+    for panel in axes:
+        handles, names = panel.get_legend_handles_labels()
+        lines.update(zip(names, handles, strict=True))
+    if not lines:
+        return
+    columns = math.ceil(len(lines) / (LEGEND_ROWS_AN_INCH * figure.get_figheight()))
+    box = figure.legend(lines.values(), lines, loc="outside right upper", fontsize=8, frameon=False, ncols=columns)
+    with _any_script():
+        figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / DPI)
 
 
-def save(figure: Figure, path: Path) -> None:
-    with replacing(path) as scratch, warnings.catch_warnings():
+def save(figure: Figure, *paths: Path) -> None:
+    """Write the figure to each path, in the format that its extension names."""
+    with _any_script():
+        # Laid out once, rather than again for each file.
+        if layout := figure.get_layout_engine():
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            figure.savefig(path)
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    """A name in a script that the font lacks is drawn as boxes, which needs no warning."""
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(scratch, format=path.suffix[1:].lower())
+        yield

@@ -2,32 +2,55 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..evaluation.comparison import Row
+from ..evaluation import Row
 
 MAX_CONFUSIONS = 5
 
 
-def speaker_errors(rows: Sequence[Row]) -> list[list[Any]]:
-    """Each speaker's number of tests and each system's identification error on them; the worst speaker first."""
-    protocol = rows[0].runs[0].protocol
-    speakers = protocol.test_speakers[rows[0].runs[0].identification()[0]]
-    counts = np.bincount(speakers)
-    tested = np.flatnonzero(counts)
-    wrong = (np.mean([scores.identification()[1] for scores in row.runs], 0) for row in rows)
-    rates = np.array([np.bincount(speakers, shares)[tested] / counts[tested] for shares in wrong]).T
-    order = np.argsort(-rates.mean(1), kind="stable")
-    return [[protocol.speaker_names[tested[i]], int(counts[tested[i]]), *rates[i].tolist()] for i in order]
+@dataclass(frozen=True)
+class SpeakerErrors:
+    name: str
+    n_tests: int
+    rates: list[float]  # each system's identification error on this speaker's tests
 
 
-def confusions(row: Row) -> list[tuple[str, str, float]]:
-    """The commonest pairs of a speaker and who they were taken for, with the number of tests a seed."""
-    names = row.runs[0].protocol.speaker_names
-    counts = Counter((true, taken) for scores in row.runs for true, taken in scores.confusions().tolist())
+@dataclass(frozen=True)
+class Confusion:
+    speaker: str
+    taken_for: str
+    n_tests: float  # the mean over seeds
+
+
+def speaker_errors(rows: Sequence[Row]) -> list[SpeakerErrors]:
+    """For each speaker who has identification tests; the worst first."""
+    any_scores = rows[0].runs[0]
+    tests, _ = any_scores.identification()
+    test_speakers = any_scores.trials.test_speakers[tests]
+    n_tests = np.bincount(test_speakers)
+
+    n_errors_by_system = []
+    for row in rows:
+        wrong_by_seed = [is_wrong for _, is_wrong in (scores.identification() for scores in row.runs)]
+        n_errors_by_system.append(np.bincount(test_speakers, weights=np.mean(wrong_by_seed, axis=0)))
+
+    speakers = []
+    for speaker in np.flatnonzero(n_tests):
+        rates = [float(n_errors[speaker] / n_tests[speaker]) for n_errors in n_errors_by_system]
+        speakers.append(SpeakerErrors(any_scores.trials.speaker_names[speaker], int(n_tests[speaker]), rates))
+    return sorted(speakers, key=lambda errors: sum(errors.rates), reverse=True)
+
+
+def confusions(row: Row) -> list[Confusion]:
+    """The commonest mistakes of one system."""
+    names = row.measurement.trials.speaker_names
+    counts: Counter[tuple[int, ...]] = Counter()
+    for scores in row.runs:
+        counts.update(map(tuple, scores.confusions().tolist()))
     return [
-        (names[true], names[taken], count / len(row.runs))
-        for (true, taken), count in counts.most_common(MAX_CONFUSIONS)
+        Confusion(names[speaker], names[taken_for], count / len(row.runs))
+        for (speaker, taken_for), count in counts.most_common(MAX_CONFUSIONS)
     ]
