@@ -95,6 +95,13 @@ def test_speakers_who_differ_only_in_case_are_ambiguous(voices, tmp_path):
         prepare_custom(data)
 
 
+def test_a_no_break_space_makes_no_second_speaker(folder):
+    read(folder, CLEAN.replace("007", "Ana Ruiz").replace("José", "Ana\u00a0Ruiz"))
+    enrol, test = read_manifest(folder / "list.csv", folder)
+    with pytest.raises(InputError, match="only in case, spacing"):
+        Corpus.build([enrol], [test])
+
+
 def test_a_list_over_the_limit_is_refused(folder):
     with pytest.raises(InputError, match="limit of 5,000,000"):
         read(folder, HEADER + "\n" * (manifests.LIMIT.rows + 1))

@@ -1,6 +1,7 @@
 """An experiment's data: who is enrolled, what is tested against whom, and the checks against leaks."""
 
 import logging
+import unicodedata
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -185,9 +186,13 @@ def _check_spellings(segments: Sequence[Segment]) -> None:
     """'Ana' and 'ana' could be one person or two."""
     spellings: dict[str, str] = {}
     for segment in segments:
-        first = spellings.setdefault(segment.speaker.casefold(), segment.speaker)
+        folded = unicodedata.normalize("NFKC", segment.speaker).casefold()
+        first = spellings.setdefault(" ".join(folded.split()), segment.speaker)
         if first != segment.speaker:
-            raise InputError(f"the speaker {segment.speaker!r} of {segment.place} differs from {first!r} only in case")
+            raise InputError(
+                f"the speaker {segment.speaker!r} of {segment.place} differs from {first!r} only in case, "
+                "spacing or the width of its letters; spell them alike, or clearly apart"
+            )
 
 
 def _all_pairs(models: dict[str, list[Segment]], test: Sequence[Segment]) -> Trials:

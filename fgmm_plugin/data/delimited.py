@@ -181,45 +181,53 @@ def _parse(path: Path, data: bytes, separator: str, width: int, first_line: int)
         data = re.sub(rb"[ \t]{2,}|\t", b" ", data)
         data = re.sub(rb"(?m)^ ", b"", data)
 
-    is_regular = _has_regular_quotes(data, separator)
-    if is_regular or separator == SPACE:
-        frame = pl.read_csv(
-            # A first row of full width fixes the number of columns.
-            io.BytesIO(separator.join(names).encode() + b"\n" + data),
-            separator=separator,
-            quote_char='"' if is_regular else None,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        ).with_row_index("line", first_line)
-    else:
-        rows = _rows_one_by_one(path, data.decode(), separator, width, first_line)
-        schema = {"line": pl.UInt32} | dict.fromkeys(names, pl.String)
-        frame = pl.DataFrame(rows, schema, orient="row")
+    frame = _read_in_bulk(data, separator, names, quote='"')
     if separator == SPACE:
-        return frame
+        if frame is None:  # then the quotes are part of the names
+            frame = _read_in_bulk(data, separator, names, quote=None)
+            assert frame is not None
+        return frame.with_row_index("line", first_line)
+
+    if frame is None:
+        frame = _read_row_by_row(path, data.decode(), separator, names, first_line)
+    else:
+        frame = frame.with_row_index("line", first_line)
     return frame.with_columns(pl.col(names).str.strip_chars().replace("", None))
 
 
-def _has_regular_quotes(data: bytes, separator: str) -> bool:
-    """Whether quotes only enclose whole cells, each on one line. Only then does polars keep count of the lines."""
-    if b'"' not in data:
-        return True
-    cell = f'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
-    return pl.Series([data]).cast(pl.String).str.contains(f"^{cell}(?:[\n{separator}]{cell})*$").item()
+def _read_in_bulk(data: bytes, separator: str, names: list[str], quote: str | None) -> pl.DataFrame | None:
+    """A row for each line. None where quotes span lines, are left open or follow padding, as polars cannot tell."""
+    has_quotes = quote is not None and b'"' in data
+    if has_quotes and separator != SPACE and b' "' in data:
+        return None
+    # A first row of full width fixes the number of columns.
+    source = io.BytesIO(separator.join(names).encode() + b"\n" + data)
+    try:
+        frame = pl.read_csv(
+            source, separator=separator, quote_char=quote, infer_schema=False, truncate_ragged_lines=True
+        )
+    except pl.exceptions.ComputeError:
+        return None
+    if has_quotes:
+        n_lines = data.count(b"\n", 0, -1) + 1
+        if len(frame) != n_lines or data.count(b'"') % 2:
+            return None
+    return frame
 
 
-def _rows_one_by_one(path: Path, text: str, separator: str, width: int, first_line: int) -> list[list[int | str]]:
+def _read_row_by_row(path: Path, text: str, separator: str, names: list[str], first_line: int) -> pl.DataFrame:
+    """Slower than polars, but it takes any quoting, and names the line of a mistake."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    padding = [""] * width
-    rows: list[list[int | str]] = []
+    padding = [""] * len(names)
+    rows = []
     line = first_line
     try:
         for cells in reader:
-            rows.append([line, *(cells + padding)[:width]])
+            rows.append([line, *(cells + padding)[: len(names)]])
             line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(f"{path} line {line}: {error}; check the quotes from here on") from None
-    return rows
+    return pl.DataFrame(rows, {"line": pl.UInt32, **dict.fromkeys(names, pl.String)}, orient="row")
 
 
 def _is_row(titles: list[str], separator: str) -> pl.Expr:

@@ -6,7 +6,7 @@ Such a column is honoured or refused. To ignore one would be to use other audio 
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_high
 
 from ..errors import InputError
@@ -36,16 +36,15 @@ UNITS = {
     SAMPLES: "samples?",
 }
 FILLER = "(?:segment|seg|utterance|utt|audio|speech|clip|chunk|timestamp|time|position|pos|index|idx|in|at|t)*"
-CHANNEL = re.compile(
-    r"(audio|wav|test|segment)?(channel|chan|chnl|ch|side|track)(id|index|idx|number|num|no|selector)?"
-)
+CHANNEL = re.compile(r"(audio|wav|test|segment)?(channel|chan|chnl|ch|side)(id|index|idx|number|num|no|selector)?")
 SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 # Titles that are about a position or a channel in some way that is not understood, and those that only look so.
 UNCLEAR = re.compile(
-    r"\b(start\w*|begin\w*|onset\w*|offset\w*|stop|end|ends|channel)\b"
+    r"\b(start\w*|begin\w*|onset\w*|offset\w*|stop|end|ends|channel|track)\b"
     r"|^(times?|time ?stamps?|t ?[012]?|st|et|span|interval|range|from|to)( (s|secs?|seconds|ms|samples|frames?))?$"
 )
 HARMLESS = re.compile(r"\b(date|day|year|count|type|front end|back end)\b")
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 DECIMAL = re.compile(r"-?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
@@ -94,7 +93,7 @@ class SpanColumns:
         channels = [title for title in titles if is_channel(title)]
         understood = {column.title for column in columns} | set(channels)
         for title in titles:
-            if title not in understood and is_unclear(title) and any(row.get(title) for row in rows):
+            if title not in understood and is_unclear(title) and _may_select_audio(title, rows):
                 raise InputError(
                     f"the column {title!r} seems to be about time or channel, but its meaning is unclear; title it "
                     "start_seconds, stop_seconds (or _ms, _sample) or channel, or remove it if it selects no audio"
@@ -152,8 +151,10 @@ def time_column(title: str) -> TimeColumn | None:
     word = compact(title)
     for role, names in ROLES.items():
         for unit, spellings in UNITS.items():
-            if re.fullmatch(f"{FILLER}(({names}){FILLER}({spellings})|({spellings})({names})){FILLER}", word):
+            if re.fullmatch(f"{FILLER}({names}){FILLER}({spellings}){FILLER}", word):
                 return TimeColumn(title, role, unit)
+        if re.fullmatch(f"samples?({names})", word):
+            return TimeColumn(title, role, SAMPLES)
         if re.fullmatch(f"{FILLER}({names}){FILLER}", word):
             return TimeColumn(title, role, SECONDS if "time" in word else None)
         if role == "duration" and re.fullmatch(f"{FILLER}({names}){FILLER}frames", word):
@@ -189,13 +190,20 @@ def channel_index(title: str, text: str) -> int:
     return number
 
 
+def _may_select_audio(title: str, rows: Sequence[Mapping[str, str]]) -> bool:
+    """An empty column does not, nor does one of dates."""
+    return any(row.get(title) and not DATE.match(row[title]) for row in rows)
+
+
 def _start_and_end(columns: list[TimeColumn]) -> tuple[TimeColumn | None, TimeColumn | None]:
-    starts, stops, durations = ([column for column in columns if column.role == role] for role in ROLES)
+    starts = [column for column in columns if column.role == "start"]
+    stops = [column for column in columns if column.role == "stop"]
+    durations = [column for column in columns if column.role == "duration"]
     # An offset is a start, except beside an onset.
     if any("onset" in compact(column.title) for column in starts):
         offsets = [column for column in starts if "offset" in compact(column.title)]
         starts = [column for column in starts if column not in offsets]
-        stops += [TimeColumn(column.title, "stop", column.unit) for column in offsets]
+        stops += [replace(column, role="stop") for column in offsets]
     # SpeechBrain's duration, which stands alone or beside a stop, is only for sorting.
     ends = durations if starts and not stops else stops
     check_single([column.title for column in starts])
@@ -218,21 +226,23 @@ def _with_units(
     may_be_samples = columns and all(compact(column.title) in ("start", "stop", "end") for column in columns)
     default = _unit_by_size([column.title for column in columns], rows) if may_be_samples else SECONDS
 
-    def settled(column: TimeColumn | None) -> TimeColumn | None:
-        return column and TimeColumn(column.title, column.role, column.unit or default)
-
-    return settled(start), settled(end)
+    if start and start.unit is None:
+        start = replace(start, unit=default)
+    if end and end.unit is None:
+        end = replace(end, unit=default)
+    return start, end
 
 
 def _unit_by_size(titles: list[str], rows: Sequence[Mapping[str, str]]) -> str:
     """Samples, unless the list's typical span would then be absurdly short."""
     spans = []
     for row in rows:
-        values = [_count(row.get(title, "")) or _time(row.get(title, ""), SECONDS) or 0 for title in titles]
-        start, stop = values if len(values) == 2 else (0, values[0])
-        if max(values) > 0:
-            # A row that runs to the end of its file has only its start to go by.
-            spans.append(abs(stop - start) if stop > 0 else start)
+        positions = [_size(row.get(title, "")) for title in titles]
+        positions = [position for position in positions if position > 0]
+        if len(positions) == 2:
+            spans.append(abs(positions[1] - positions[0]))
+        else:  # the row reaches an end of its file, which leaves one position to go by
+            spans += positions
     if not spans or median_high(spans) >= MIN_TYPICAL_SAMPLES:
         return SAMPLES
 
@@ -245,6 +255,11 @@ def _unit_by_size(titles: list[str], rows: Sequence[Mapping[str, str]]) -> str:
         )
     logger.info("%s: too small to count samples, so read as seconds", " and ".join(titles))
     return SECONDS
+
+
+def _size(text: str) -> float:
+    """A cell's number, whatever its unit; 0 if it holds none."""
+    return _count(text) or _time(text, SECONDS) or 0
 
 
 def _count(text: str) -> int | None:

@@ -29,7 +29,7 @@ TITLES = {
         f"(target)?(speaker|spk)(id|name)?|target(id|name)|{THING}+[1a]",
     ),
     "test": (f"(test|probe|query){THING}*", f"(segment|seg|utterance|utt|wav|file|path|audio){THING}*|{THING}+[2b]"),
-    "label": ("labels?|istarget|targettype|(ground)?truth|ytrue", "target|key|class|type|(is)?same(speaker)?|gt|y"),
+    "label": ("labels?|istarget|targettype|(ground)?truth|ytrue", "target|key|class|type|(is)?same(speaker)?|gt"),
     "score": ("scores?|llr", r"\w+score|similarity|sim|cosine|distance|dist"),
 }
 # Columns that never fill a role for want of a better one.
@@ -139,8 +139,8 @@ def _by_title(titles: list[str], samples: list[list[str]]) -> dict[str, int]:
         found["side"] = sides[0]
     for title in titles:
         time = time_column(title)
-        selects_time = time.role != "duration" if time else is_unclear(title) and not is_channel(title)
-        if selects_time:
+        is_position = time is not None and time.role != "duration"
+        if is_position or (is_unclear(title) and not is_channel(title)):
             raise InputError(
                 f"the column {title!r} seems to select part of a recording, but a trial is of a whole test; "
                 "give each part its own ID in the test list and use that, or remove the column"
@@ -161,7 +161,7 @@ def _by_content(table: Table, samples: list[list[str]], roles: list[str], column
     if "score" in roles:
         # Most cells and not all, lest one damaged score hand the role to a column of numeric IDs.
         layouts = _best(layouts, "score", lambda column: _share(samples[column], is_number) > 0.5)
-        layouts = _best(layouts, "score", lambda column: _share(samples[column], _is_no_id) > 0)
+        layouts = _best(layouts, "score", lambda column: _share(samples[column], _is_only_a_number) > 0)
 
     # Score files have one documented order. Trial lists have two, VoxCeleb's and Kaldi's.
     if len(layouts) == 1 or ("score" in roles and documented in layouts):
@@ -191,5 +191,6 @@ def _is_all_labels(column: pl.Series) -> bool:
     return all(map(is_label, column.drop_nulls().unique()))
 
 
-def _is_no_id(cell: str) -> bool:
-    return is_number(cell) and not NUMERIC_ID.fullmatch(cell)
+def _is_only_a_number(cell: str) -> bool:
+    """Whether a cell is a number that is neither a label nor likely to be an ID."""
+    return is_number(cell) and not is_label(cell) and not NUMERIC_ID.fullmatch(cell)

@@ -191,6 +191,10 @@ def _side_suffixes(table: Table, column: pl.Series) -> pl.Series:
 
 def _names(table: Table, column: pl.Series) -> _Names:
     spellings = column.unique(maintain_order=True)
+    broken = spellings.filter(spellings.str.contains("[\n\0]"))
+    if len(broken):
+        place = _first_place(table, column, broken[0])
+        raise InputError(f"{place}: a line break or NUL within a name; is a quote left open?")
     marked = spellings.filter(spellings.str.starts_with("#"))
     twins = marked.filter(marked.str.slice(1).is_in(spellings.implode()))
     if len(twins):
