@@ -79,6 +79,7 @@ def test_kaldi_folders_and_their_commands(folder):
         (",José", ",", "line 3: no value"),
         ("#1.wav,0", "#2.wav,0", "line 2: .*no such audio"),
         (",007", ',"007', "check the quotes"),
+        (",José", ',"José', "line 3.*check the quotes"),
         ("u1", '"u\n1"', "line break"),
         ("spk_id", "who", "no header"),
     ],

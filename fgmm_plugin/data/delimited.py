@@ -210,7 +210,8 @@ def _read_in_bulk(data: bytes, separator: str, names: list[str], quote: str | No
         return None
     if has_quotes:
         n_lines = data.count(b"\n", 0, -1) + 1
-        if len(frame) != n_lines or data.count(b'"') % 2:
+        last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+        if len(frame) != n_lines or last_line.count(b'"') % 2:
             return None
     return frame
 
