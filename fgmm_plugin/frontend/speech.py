@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
@@ -87,15 +86,6 @@ class StoredSpeech:
     rate: int
     cache: Cache
     processes: ProcessGroup = SINGLE_PROCESS
-    clock: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-
-    def __post_init__(self) -> None:
-        if isinstance(self.cache, Path):
-            object.__setattr__(self, "cache", Cache(self.cache))
-
-    @property
-    def folder(self) -> Path:
-        return self.cache.folder
 
     def of(self, segments: Sequence[Segment]) -> Self:
         """Other segments, with the same rate and cache."""
@@ -127,7 +117,6 @@ class StoredSpeech:
         _run_tasks(tasks, self.rate)
         self.processes.wait()
 
-        self.clock["features"] += time.perf_counter() - started
         self.cache.shared_work.feature_seconds += time.perf_counter() - started
         return [Utterances(row) for row in shards]
 

@@ -7,6 +7,7 @@ import ast
 import importlib.metadata
 import importlib.util
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,7 @@ from pathlib import Path
 from .files import digest, file_digest
 
 PACKAGE_FOLDER = Path(__file__).parents[1]
+STARTED = time.time()
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,9 @@ def _read_source(path: Path) -> SourceFile:
                 continue
             for location in locations:
                 files.update(_module_file(location, parts[1:]))
-    return SourceFile(file_digest(path), frozenset(files), frozenset(libraries))
+    # If it was edited after this process started, older code may be running, whose results later runs must not get.
+    may_be_outdated = path.stat().st_mtime > STARTED
+    return SourceFile(digest(file_digest(path), may_be_outdated), frozenset(files), frozenset(libraries))
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[int, list[str]]]:
