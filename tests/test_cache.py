@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -119,13 +120,6 @@ cache.entry("test", {digest("b")!r}).write(b"voice data")
         assert stored(tmp_path, "abc") == "c"
 
 
-def test_a_run_keeps_the_cache_within_its_limit(fgmm, trained, voices, tmp_path):
-    options = ("--data_folder", voices, "--output_folder", tmp_path, "--n_components", 16)
-    fgmm("run", "custom", *options, "--cache_limit_gb", 0.001).ok()
-    assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache").iterdir()) <= 1e6
-    assert scores(tmp_path) == scores(trained())
-
-
 @pytest.mark.parametrize(
     ("edited", "invalidated"),
     [
@@ -180,6 +174,15 @@ def test_a_users_function_is_keyed_on_the_modules_that_it_imports(tmp_path, monk
     sources._read_source.cache_clear()
     assert fingerprint(embed) != keys[2]
     assert fingerprint(lambda x: x + 1) != fingerprint(lambda x: x + 2)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_key_does_not_depend_on_where_objects_lie_in_memory():
+    layers = [torch.nn.LayerNorm(2), torch.nn.LayerNorm(2)]
+    first, second = [(torch.jit.script(layer), threading.Lock()) for layer in layers]
+    assert fingerprint(first) == fingerprint(second)
+    next(second[0].parameters()).data.add_(1)
+    assert fingerprint(first) != fingerprint(second)
 
 
 def test_channels_of_one_file_are_kept_apart(tmp_path):

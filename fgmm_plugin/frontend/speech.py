@@ -102,7 +102,7 @@ class StoredSpeech:
         audio_keys = self._audio_keys(groups)
         shards = []  # for each extractor, for each group
         for extractor in extractors:
-            extractor_key = fingerprint(StoredSpeech, extractor)
+            extractor_key = self._key(StoredSpeech, extractor)
             shards.append([Shard(self.cache, digest(extractor_key, audio_key)) for audio_key in audio_keys])
 
         tasks = []
@@ -122,7 +122,7 @@ class StoredSpeech:
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> Utterances:
         [utterances] = self.extract(extractor)
-        encoder_key = fingerprint(encoder)
+        encoder_key = self._key(encoder)
         shards = [Shard(self.cache, digest(encoder_key, source.key)) for source in utterances.shards]
         for index in progress("Embeddings", self.processes.share(range(len(shards)))):
             if not shards[index].entry.is_intact():
@@ -131,10 +131,14 @@ class StoredSpeech:
         self.processes.wait()
         return Utterances(shards)
 
+    def _key(self, *objects: object) -> str:
+        """Ranks read each other's shards, so they need one key even for an object that has no stable one."""
+        return self.processes.from_main(fingerprint(*objects))
+
     def _audio_keys(self, groups: list[list[Segment]]) -> list[str]:
         """For each group, a digest of the samples that an extractor would be given."""
         conditions = {id(segment.condition): segment.condition for segment in self.segments}
-        condition_keys = {identity: fingerprint(condition) for identity, condition in conditions.items()}
+        condition_keys = {identity: self._key(condition) for identity, condition in conditions.items()}
 
         def describe(segment: Segment) -> tuple[str, int, int, str]:
             return segment.recording.digest, segment.start, segment.stop, condition_keys[id(segment.condition)]

@@ -1,6 +1,7 @@
 """Cache keys for live objects: their settings, their weights and the code behind them."""
 
-from contextlib import suppress
+import threading
+from contextlib import ContextDecorator, suppress
 from functools import partial
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -11,6 +12,9 @@ import xxhash
 
 from .files import digest
 from .sources import source_digest
+
+# What these hold tells how a process is running at the moment, and not what it computes.
+TRANSIENT_TYPES = (ContextDecorator, type(threading.Lock()), type(threading.RLock()))
 
 
 def fingerprint(*objects: object) -> str:
@@ -26,11 +30,16 @@ def _describe(value: Any, parents: tuple[int, ...]) -> object:
     if id(value) in parents:
         return "cycle"
     describe = partial(_describe, parents=(*parents, id(value)))
+    if isinstance(value, TRANSIENT_TYPES):
+        return describe(type(value))
     match value:
         case None | int() | float() | str() | bytes():
             return value
         case torch.Tensor():
             return describe(value.detach().cpu().double().numpy())
+        case torch.jit.ScriptModule():
+            # Its attributes are handles to compiled objects, which differ from process to process.
+            return getattr(value, "code", None), describe(dict(value.state_dict()))
         case np.ndarray():
             return value.shape, value.dtype.str, xxhash.xxh3_128_hexdigest(value.tobytes())
         case list() | tuple():

@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 class ProcessGroup:
     """The processes that do one job together. The default is this process alone.
 
-    `sum`, `map` and `wait` return only once every rank has called them.
+    `sum`, `map`, `from_main` and `wait` return only once every rank has called them.
     """
 
     rank: int = 0
@@ -59,6 +59,12 @@ class ProcessGroup:
             turn, rank = divmod(index, self.size)
             results.append(results_by_rank[rank][turn])
         return results
+
+    def from_main(self, value: Item) -> Item:
+        """The main process's value, on every rank."""
+        # The first item is the main process's share.
+        [main_value] = self.map(lambda _: value, [0])
+        return main_value
 
     def wait(self) -> None:
         if self.size > 1:
