@@ -1,16 +1,21 @@
 # What every run starts from. The front end's file, the back-end's, the recipe and `--key value` override
-# these, in that order.
+# these, in that order. The mixtures' settings are in backends/gmm.yaml.
 
 data_folder: !PLACEHOLDER
 output_folder: ""  # results/RECIPE-BACKEND if empty
 cache_folder: ""  # features and checkpoints; OUTPUT/cache if empty
-backend: gmm  # a name in backends/, a YAML file, or several joined by + to fuse them
-frontend: mfcc  # a name in frontends/ or a YAML file; for the back-ends that take <features>
+cache_limit_gb: 20  # past this size the least recently used entries go; a running job keeps all that it needs
+module_folders: []  # where else to look for modules that the YAML names, besides its own folder
+backend: gmm  # gmm, fgmm, t2_um, t2_uv, best or another in backends/; a YAML file; or a+b to fuse
+frontend: mfcc  # mfcc, gayathri, tran or a YAML file; for the back-ends that take <features>
 seed: 0
 sample_rate: 16000  # or the lowest rate in the data, if that is lower
 conditions: [clean]  # also white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone, short:SECONDS
-device: cpu
+device: cpu  # cpu, cuda or cuda:N
 distributed_backend: ""  # under torchrun: gloo on the CPU and nccl on GPUs if empty
+debug: false  # true cuts training short, to try a recipe out
+debug_epochs: 2  # with debug: EM iterations, or epochs
+debug_batches: 2  # with debug: batches an epoch
 
 # Data. Each list is a manifest, a Kaldi folder or a folder of speaker folders; if empty, found by its name.
 corpus: ""  # another recipe, to take its data preparation instead
@@ -24,23 +29,11 @@ prepare: !name:fgmm_plugin.recipes.custom.custom_prepare.prepare_custom
   test_list: !ref <test_list>
   trial_list: !ref <trial_list>
 
-# Mixtures
-n_components: 64
-covariance_type: diag  # diag, full, tied or spherical
-init_params: kmeans  # kmeans, k-means++, random or split
-max_iter: 50
-tol: 0.001
-variance_floor: 0.01  # as a fraction of each feature's variance
-adapt: auto  # what MAP adapts: m, mw, mv or mwv; none trains speakers afresh; auto is m if there is a background
-relevance: 16.0
-scoring: exact  # exact, top or linear
-top: 5
-
 # Scores and decisions
 score_norm: auto  # none, posterior, z, t, s or as
-cohort_size: 200
-cohort_top: 50
-false_accept_rate: 0.01
+cohort_size: 200  # background speakers, at most
+cohort_top: 50  # the closest of the cohort, for as
+false_accept_rate: 0.01  # what the threshold aims at
 threshold_rule: false_accept_rate  # or mean, as in the papers
 calibrate_by_length: true
 fusion_shrink: 0.02  # how firmly fusion weights are held to the back-ends' shares
@@ -59,9 +52,9 @@ system: !new:fgmm_plugin.system.System
     by_length: !ref <calibrate_by_length>
 
 # fgmm compare
-backends: [gmm, fgmm, t2_um, t2_uv]
-components: []  # n_components if empty
-seeds: []  # seed if empty
-baseline: ""  # the first back-end if empty
-score_files: []  # other toolkits' scores on the same trials
-published: null
+backends: [gmm, fgmm, t2_um, t2_uv]  # for compare
+components: []  # for compare; n_components if empty
+seeds: []  # for compare; seed if empty
+baseline: ""  # for compare; the first back-end if empty
+score_files: []  # for compare: other toolkits' scores on the same trials
+published: null  # for compare: a paper's figures

@@ -64,7 +64,9 @@ def trained(voices, cache, tmp_path_factory):
     folders = {}
 
     def run(backend="gmm", **settings):
-        settings = {"backend": backend, "data_folder": voices, "cache_folder": cache, "n_components": 16} | settings
+        settings = {"backend": backend, "data_folder": voices, "cache_folder": cache} | settings
+        if not any(name in str(backend) for name in ("xvector", "ecapa", "resemblyzer", "vq.yaml")):
+            settings.setdefault("n_components", 16)
         if (key := repr(settings)) not in folders:
             output = tmp_path_factory.mktemp("run")
             main(["run", "custom", f"--output_folder={output}", *(f"--{k}={v}" for k, v in settings.items())])

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..config.run_options import FLAGS
 from .reporting import ERROR_STATUS
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ class Parser(ArgumentParser):
         if not self.takes_settings:
             return super().parse_known_args(args, namespace)
         others, overrides = self._split_off_settings(args)
+        if "--help" in others or "-h" in others:
+            self._print_help_with_settings(others, overrides)
         options, unknown = super().parse_known_args(others, namespace)
         options.overrides = overrides
         return options, unknown
@@ -43,19 +46,36 @@ class Parser(ArgumentParser):
 
     def _split_off_settings(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         """Argparse cannot do this, as it would take the value of a key that it doesn't know for the recipe."""
-        others, overrides = [], {}
-        words = iter(arguments)
-        for word in words:
+        others = []
+        overrides = {}
+        words = list(arguments)
+        while words:
+            word = words.pop(0)
             if not word.startswith("--") or word == "--help":
                 others.append(word)
                 continue
             key, has_value, value = word[2:].partition("=")
-            if not has_value:
-                value = next(words, "--")
-                if value.startswith("--"):
-                    self.error(f"--{key} needs a value")
-            overrides[key.replace("-", "_")] = value
+            key = key.replace("-", "_")
+            overrides[key] = value if has_value else self._take_value(key, words)
         return others, overrides
+
+    def _take_value(self, key: str, words: list[str]) -> str:
+        following = words[0] if words else "--"
+        if key in FLAGS and following.lower() not in ("true", "false"):
+            return "true"
+        if following.startswith("--"):
+            self.error(f"--{key} needs a value")
+        return words.pop(0)
+
+    def _print_help_with_settings(self, words: list[str], overrides: dict[str, str]) -> NoReturn:
+        from ..config.listing import list_settings
+
+        named = [word for word in words if not word.startswith("-")]
+        recipe = named[0] if named else "custom"
+        settings = list_settings(recipe, overrides)
+        self.print_help()
+        print(settings)
+        self.exit()
 
 
 class Commands:

@@ -1,34 +1,65 @@
 """A YAML file as its top-level keys and their unbuilt nodes. Nothing here runs code that a file names."""
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
 
 import yaml
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
-from yaml.representer import SafeRepresenter
+from yaml import CollectionNode, MappingNode, Node, ScalarEvent, ScalarNode, SequenceNode
 
 from ..errors import InputError, one_line
 from ..runtime.files import read_text
 
 Layer = dict[str, Node]
 STANDARD = "tag:yaml.org,2002:"
+REFERENCE_TAGS = ("!ref", "!copy")
+# The top-level key in <key>, <key[item]> or <key.attribute>.
 REFERENCE = re.compile(r"<([^>\[.]+)")
-TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+SURROGATE = re.compile(r"\\u[Dd][Cc]|[\udc80-\udcff]")
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads 1e-3 as a number, as YAML 1.2 does."""
+class _Loader(yaml.SafeLoader):
+    """Also reads the escaped bytes of a file name that is not UTF-8, which libyaml refuses."""
 
 
-_Loader.add_implicit_resolver(f"{STANDARD}float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
+class _FastLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """libyaml, which is ten times as fast."""
+
+
+class _Dumper(yaml.Dumper):
+    """Tags double-quoted text that HyperPyYAML would otherwise take for a tuple or search for references."""
+
+    def process_tag(self) -> None:
+        event = self.event
+        if isinstance(event, ScalarEvent) and event.style == '"' and re.search(r"^\(|<", event.value):
+            event.implicit = (False, False)
+        super().process_tag()
+
+
+# 1e-3 is a number, as it is to HyperPyYAML.
+for _resolver in (_Loader, _FastLoader, _Dumper):
+    _resolver.add_implicit_resolver(
+        f"{STANDARD}float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+    )
+
+
+def parse(text: str, source: str) -> Node | None:
+    """YAML text as nodes, whose `origin` is `source`. None if the text is empty."""
+    stream = io.StringIO(text)
+    stream.name = source
+    try:
+        return yaml.compose(stream, _Loader if SURROGATE.search(text) else _FastLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f" line {mark.line + 1}" if mark else ""
+        raise InputError(f"{source}{line}: not valid YAML ({one_line(getattr(error, 'problem', error))})") from None
 
 
 def read_layer(path: Path) -> Layer:
-    root = _parse(read_text(path), str(path))
+    """A file's top-level keys and their nodes."""
+    root = parse(read_text(path), str(path))
     if not isinstance(root, MappingNode):
         raise InputError(f"{path}: expected lines of the form 'key: value'")
     layer: Layer = {}
@@ -40,119 +71,106 @@ def read_layer(path: Path) -> Layer:
 
 
 def dump(layer: Layer) -> str:
-    """Each key after those it refers to, which is the order that HyperPyYAML needs."""
-    pairs = [(ScalarNode(f"{STANDARD}str", key), layer[key]) for key in reachable(layer, layer)]
-    root = MappingNode(f"{STANDARD}map", pairs)
+    """YAML with each key after those it refers to, which is the order that HyperPyYAML needs."""
+    root = mapping_node({key: layer[key] for key in reachable(layer, layer)})
     for node in walk(root):
         # HyperPyYAML would rewrite [!new:X {a: 1}] without the braces, which moves the tag to the key.
-        if isinstance(node, yaml.CollectionNode) and any(
-            isinstance(part, MappingNode) for part in list(walk(node))[1:]
-        ):
+        holds_mapping = any(isinstance(part, MappingNode) for part in walk(node) if part is not node)
+        if isinstance(node, CollectionNode) and holds_mapping:
             node.flow_style = False
-    return yaml.serialize(root, allow_unicode=True, width=1 << 20)
+    return yaml.serialize(root, Dumper=_Dumper, allow_unicode=True, width=1 << 20)
+
+
+def origin(node: Node) -> str:
+    """The file that a node was read from, or the label of the change that put it in place."""
+    return node.start_mark.name if node.start_mark else ""
+
+
+def kind(node: Node | None) -> str:
+    """str, int, float, bool, null, seq or map; or a HyperPyYAML tag, such as !ref."""
+    return node.tag.removeprefix(STANDARD) if node else "null"
+
+
+def is_object(node: Node | None) -> bool:
+    """Whether a node names something that takes arguments."""
+    return kind(node).startswith(("!new:", "!name:", "!apply:", "!applyref:", "!include:"))
+
+
+def arguments(node: Node) -> Layer:
+    """An object's keyword arguments or a mapping's items; for any other node, none."""
+    if not isinstance(node, MappingNode):
+        return {}
+    return {str(key.value): value for key, value in node.value}
+
+
+def mapping_node(items: Layer, tag: str = f"{STANDARD}map") -> MappingNode:
+    """The inverse of `arguments`."""
+    return MappingNode(tag, [(_key_node(key), value) for key, value in items.items()])
+
+
+def _key_node(key: str) -> ScalarNode:
+    return ScalarNode(f"{STANDARD}merge" if key == "<<" else f"{STANDARD}str", key)
+
+
+def reference_to(key: str) -> ScalarNode:
+    """`!ref <key>`."""
+    return ScalarNode("!ref", f"<{key}>")
+
+
+def children(node: Node) -> list[Node]:
+    """A list's items, or a mapping's keys and values."""
+    if isinstance(node, MappingNode):
+        return [part for pair in node.value for part in pair]
+    return node.value if isinstance(node, SequenceNode) else []
 
 
 def walk(node: Node, seen: set[int] | None = None) -> Iterator[Node]:
+    """A node and every node within it, each once."""
     seen = set() if seen is None else seen
-    if id(node) not in seen:
-        seen.add(id(node))
-        yield node
-        for item in [] if isinstance(node, ScalarNode) else node.value:
-            for child in item if isinstance(item, tuple) else [item]:
-                yield from walk(child, seen)
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    yield node
+    for child in children(node):
+        yield from walk(child, seen)
 
 
 def references(node: Node) -> list[str]:
-    return [key for part in walk(node) if part.tag in ("!ref", "!copy") for key in REFERENCE.findall(str(part.value))]
+    """The top-level keys that a node, or any within it, refers to."""
+    return [key for text in _reference_texts(node) for key in REFERENCE.findall(text)]
+
+
+def _reference_texts(node: Node) -> list[str]:
+    return [str(part.value) for part in walk(node) if part.tag in REFERENCE_TAGS]
 
 
 def reachable(layer: Layer, roots: Iterable[str]) -> list[str]:
-    """The roots and all that they refer to, each after what it needs."""
+    """Those of `roots` that are set, and all that they refer to, each after what it needs."""
     found: dict[str, None] = {}
 
     def visit(key: str, path: tuple[str, ...]) -> None:
-        if key in path:
-            raise InputError(f"the setting {key} refers to itself")
-        if key not in layer and path:
-            raise InputError(f"the setting {path[-1]} refers to <{key}>, which is not set")
-        if key in layer and key not in found:
-            for other in references(layer[key]):
-                visit(other, (*path, key))
-            found[key] = None
+        if key in found:
+            return
+        for other in references(layer[key]):
+            if other not in layer:
+                raise InputError(f"the setting {key} refers to <{other}>, which is not set")
+            if other not in path:
+                visit(other, (*path, other))
+            elif not any(f"<{other}[" in text for text in _reference_texts(layer[key])):
+                # One item of a mapping may refer to another, but nothing to the whole that holds it.
+                raise InputError(f"the setting {other} refers to itself")
+        found[key] = None
 
     for root in roots:
-        visit(root, ())
+        if root in layer:
+            visit(root, (root,))
     return list(found)
 
 
-def rename(node: Node, names: Mapping[str, str]) -> Node:
+def with_references_renamed(node: Node, names: Mapping[str, str]) -> Node:
+    """A copy that refers to `names[key]` wherever `node` refers to `key`."""
     node = deepcopy(node)
     for part in walk(node):
-        if part.tag in ("!ref", "!copy"):
+        if part.tag in REFERENCE_TAGS:
             part.value = REFERENCE.sub(lambda found: f"<{names.get(found[1], found[1])}", part.value)
     return node
-
-
-def with_text_inlined(layer: Layer) -> Layer:
-    """Plain references to text are filled in here, since HyperPyYAML would look for references within the text."""
-    layer = deepcopy(layer)
-    for part in (part for node in layer.values() for part in walk(node) if part.tag == "!ref"):
-        if (whole := re.fullmatch(r"<(\w+)>", str(part.value))) and layer[whole[1]].tag == f"{STANDARD}str":
-            vars(part).update(vars(layer[whole[1]]))
-    return layer
-
-
-def plain(layer: Layer, key: str) -> Any:
-    """A value that is text, a number or a list of such. In a `!ref`, references are pasted in as text."""
-    node = layer[key]
-    if node.tag == "!PLACEHOLDER":
-        return None
-    if node.tag == "!ref":
-        reachable(layer, [key])
-        if whole := re.fullmatch(r"<(\w+)>", node.value):
-            return plain(layer, whole[1])
-        return re.sub(r"<(\w+)>", lambda found: str(plain(layer, found[1])), node.value)
-    try:
-        return yaml.SafeLoader("").construct_document(node)
-    except yaml.YAMLError:
-        raise InputError(f"the setting {key} must be a plain value") from None
-
-
-def to_node(value: Any) -> Node:
-    if isinstance(value, str | Path):
-        return ScalarNode(f"{STANDARD}str", str(value), style='"')
-    if isinstance(value, list | tuple):
-        return SequenceNode(f"{STANDARD}seq", list(map(to_node, value)), flow_style=True)
-    if isinstance(value, dict):
-        return MappingNode(f"{STANDARD}map", [(to_node(key), to_node(item)) for key, item in value.items()])
-    return SafeRepresenter().represent_data(value)
-
-
-def parse_override(key: str, text: str, like: Node | None) -> Node:
-    """Text from a command line, as the same kind of value as `like`. Paths and names stay text."""
-    kind = like.tag.removeprefix(STANDARD) if like else "null"
-    if kind in ("str", "!PLACEHOLDER") or key.endswith("_folder"):
-        return to_node(text)
-    if kind == "bool":
-        if text.lower() not in TRUTHS:
-            raise InputError(f"--{key} must be true or false; got {text!r}")
-        return to_node(TRUTHS[text.lower()])
-    if kind == "seq" and not text.startswith(("[", "!")):
-        return to_node([part.strip() for part in text.split(",") if part.strip()])
-    for number in (int, float):
-        with suppress(ValueError):
-            return to_node(number(text))
-    if text.lower() in ("null", "none"):
-        return to_node(None)
-    if kind in ("int", "float"):
-        raise InputError(f"--{key} must be a number; got {text!r}")
-    return _parse(text, f"--{key}") or to_node(None)
-
-
-def _parse(text: str, source: str) -> Node | None:
-    try:
-        return yaml.compose(text, _Loader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = f" line {mark.line + 1}" if mark else ""
-        raise InputError(f"{source}{line}: not valid YAML ({one_line(getattr(error, 'problem', error))})") from None

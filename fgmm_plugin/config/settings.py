@@ -1,229 +1,186 @@
-"""Hyperparameters: defaults, front end, back-end, recipe and overrides, layered into one HyperPyYAML file.
+"""A run's settings: every layer merged, checked, and ready for HyperPyYAML to evaluate."""
 
-Layers meet key by key at the top level. HyperPyYAML's own overrides merge mappings, keep the old class and
-mangle paths, so the layering is done on YAML nodes, and HyperPyYAML then builds the objects.
-"""
-
-import io
-import logging
-import re
-import sys
-from collections.abc import Iterable, Mapping
-from copy import deepcopy
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-from yaml import Node, ScalarNode, SequenceNode
+from ..errors import InputError, check_range
+from .changes import Change, from_overrides
+from .document import Document
+from .effects import SWEEP_KEYS, idle_changes, used_keys, withhold_fuzzy_arguments
+from .evaluate import build, evaluate, resolved_text
+from .files import HPARAMS, allow_imports_from, find_recipe, is_shipped
+from .layers import Layer, arguments, kind, mapping_node, references, walk
+from .merge import Recipe, merge, read_recipe
+from .run_options import RUN_OPTIONS, take_run_option
+from .saved import saved_text
+from .values import to_node
 
-from ..errors import InputError, one_line, suggestion
-from .layers import (
-    Layer,
-    dump,
-    parse_override,
-    plain,
-    reachable,
-    read_layer,
-    references,
-    rename,
-    to_node,
-    with_text_inlined,
-)
-
-logger = logging.getLogger(__name__)
-HPARAMS, RECIPES = (Path(str(files(f"fgmm_plugin.{name}"))) for name in ("hparams", "recipes"))
-# Keys that the pipeline itself reads. Any other has an effect only if one of these refers to it.
-ROOTS = (
-    *("system", "prepare", "corpus", "backend", "frontend", "seed", "sample_rate", "conditions"),
-    *("data_folder", "output_folder", "cache_folder", "device", "distributed_backend"),
-    *("backends", "components", "seeds", "baseline", "score_files", "published"),
-)
-# In a saved file: which keys the back-end and the front end brought, and must take with them when swapped.
-LEDGERS = {"frontend": "keys_from_frontend", "backend": "keys_from_backend"}
+__all__ = ["HPARAMS", "Settings", "build"]
+# The arguments that `debug` cuts short, and the setting that each then takes.
+DEBUG_LIMITS = {
+    "max_iter": "debug_epochs",
+    "iterations": "debug_epochs",
+    "epochs": "debug_epochs",
+    "steps": "debug_batches",
+}
 
 
 @dataclass(frozen=True)
 class Settings:
-    nodes: Layer
+    """Made by `compose`. `settings[key]` is a plain value, and `settings.build(key)` an object."""
+
+    document: Document
     recipe: Path
+    idle: dict[str, str]  # with `lenient`: the labels of the settings that have no effect, and a message for each
 
     @classmethod
     def compose(
         cls, recipe: str | Path, overrides: Mapping[str, Any] | None = None, lenient: bool = False
     ) -> "Settings":
-        """`recipe` is a name or a YAML file. Text in `overrides` is read as the key's present type.
+        """Merge the layers. A setting that would have no effect raises InputError.
 
-        lenient: pass over keys that nothing here has, since another back-end may.
+        recipe: a shipped recipe's name, or a YAML file.
+        overrides: values by key, such as {"vad.range_db": 25}. Text is read as on the command line.
+        lenient: for a sweep, where a setting need only suit one system: note it in `idle` and go on.
         """
-        overrides = dict(overrides or {})
         path = find_recipe(str(recipe))
-        defaults, own = read_layer(HPARAMS / "defaults.yaml"), _recipe_layer(path)
-        known = {*defaults, *LEDGERS.values(), *_built_in_keys()}
-        if corpus := overrides.pop("corpus", plain(defaults | own, "corpus")):
-            own = _with_corpus(own, defaults, str(corpus))
-        layers: Layer = {}
-        for kind, ledger in LEDGERS.items():
-            name = str(overrides.get(kind, plain(defaults | own, kind)))
-            brought = plain(own, ledger) if ledger in own else {}
-            if name in brought:
-                for part in filter(_is_yaml, name.split("+")):
-                    _users_file(Path(part).expanduser())
-            else:
-                own = {key: node for key, node in own.items() if not any(key in keys for keys in brought.values())}
-                layer = _members(kind, name, Path() if kind in overrides else path.parent, defaults, {*own, *overrides})
-                layers, brought = layers | layer, {name: [key for key in layer if key not in own]}
-            # A key that is set by hand belongs to no layer.
-            own[ledger] = to_node({name: [key for key in brought[name] if key not in overrides]})
-        nodes = defaults | layers | own
-        known |= {*layers, *(key for node in nodes.values() for key in references(node))}
-        for key in [key for key in [*own, *overrides] if key not in known and not (lenient and key in overrides)]:
-            where = f"--{key}" if key in overrides else f"{path}: {key}"
-            raise InputError(f"{where}: no such setting{suggestion(key.lower(), known)}")
-        for key, value in overrides.items():
-            if key in known:
-                like = nodes.get(key) or _built_in_keys().get(key)
-                nodes[key] = parse_override(key, value, like) if isinstance(value, str) else to_node(value)
-        if not plain(nodes, "data_folder"):
-            raise InputError("--data_folder is required")
-        nodes["data_folder"] = to_node(str(Path(str(plain(nodes, "data_folder"))).expanduser().absolute()))
-        return cls(nodes, path)
+        files = read_recipe(path)
+        changes = from_overrides(overrides or {})
+        document = merge(files, changes)
+        _allow_imports(document, path)
+        idle = _idle(document, files)
+        _take_run_options(document, idle)
+        if not lenient:
+            _refuse_idle(idle, changes)
+        _check_placeholders(document.nodes)
+        withhold_fuzzy_arguments(document)
+        settings = cls(document, path, idle)
+        settings._make_repeatable()
+        settings._cut_short_if_debugging()
+        return settings
+
+    @property
+    def nodes(self) -> Layer:
+        """Every key's unbuilt YAML node."""
+        return self.document.nodes
 
     def __getitem__(self, key: str) -> Any:
-        return plain(self.nodes, key)
+        return evaluate(self.nodes, key, self.recipe)
 
-    def uses(self, key: str) -> bool:
-        return key in reachable(self.nodes, ROOTS)
+    def build(self, key: str) -> Any:
+        """The object under `key`. Only what it refers to is built, after keys such as `__set_seed`."""
+        side_effects = [name for name in self.nodes if name.startswith("__")]
+        built = evaluate(self.nodes, key, self.recipe, first=side_effects)
+        if isinstance(built, partial):
+            # HyperPyYAML leaves the arguments of a !name: unchecked until it is called.
+            try:
+                inspect.signature(built.func).bind_partial(*built.args, **built.keywords)
+            except TypeError as error:
+                raise InputError(f"{self.recipe}: could not build {key}: {error}") from None
+        return built
 
-    def warn_of_unused(self, keys: Iterable[str]) -> None:
-        for key in (key for key in keys if not self.uses(key)):
-            logger.warning("--%s has no effect with the back-end %s", key, self["backend"])
+    def text(self) -> str:
+        """Every setting in use, as YAML that `load_hyperpyyaml` reads and `fgmm run` repeats."""
+        return saved_text(self.document, {part: str(self[part]) for part in ("backend", "frontend")})
+
+    def standalone(self, key: str) -> str:
+        """YAML for the object under `key` alone, with every reference filled in."""
+        return resolved_text(self.nodes, key, self.recipe)
 
     def output_folder(self, suffix: str) -> Path:
-        name = self.recipe.parents[1].name.lower() if self.recipe.is_relative_to(RECIPES) else self.recipe.stem
-        folder = self.folder("output_folder", Path("results", f"{name}-{suffix}"))
+        """The setting `output_folder`, or else results/RECIPE-`suffix`."""
+        name = self.recipe.resolve().parents[1].name.lower() if is_shipped(self.recipe) else self.recipe.stem
+        ending = "-debug" if self["debug"] else ""
+        folder = self.folder("output_folder", Path("results", f"{name}-{suffix}{ending}"))
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: the output folder is a file")
         return folder
 
     def folder(self, key: str, default: Path) -> Path:
-        return Path(str(self[key])).expanduser() if self[key] else default
+        """The path under `key`, or `default` if that is empty."""
+        value = self[key]
+        return Path(str(value)).expanduser() if value else default
 
-    def text(self) -> str:
-        return dump(self.nodes)
+    def _make_repeatable(self) -> None:
+        """So that `text` means the same in another working folder."""
+        if not self["data_folder"]:
+            raise InputError("--data_folder is required")
+        data_folder = Path(str(self["data_folder"])).expanduser().absolute()
+        # The other corpus's preparation is in the document now, and must not be fetched again.
+        self.document.add_layer({"data_folder": to_node(data_folder), "corpus": to_node("")}, owner=None)
 
-    def build(self, key: str) -> Any:
-        """The object under `key`. Only what it refers to is built."""
-        return build(self._stream(key), key, self.recipe)
-
-    def standalone(self, key: str) -> str:
-        """YAML for the object under `key` alone, with every reference filled in."""
-        from hyperpyyaml import resolve_references
-
-        resolved = yaml.compose(resolve_references(self._stream(key)))
-        assert resolved
-        return dump({name.value: node for name, node in resolved.value if name.value == key})
-
-    def _stream(self, key: str) -> io.StringIO:
-        stream = io.StringIO(dump(with_text_inlined({name: self.nodes[name] for name in reachable(self.nodes, [key])})))
-        stream.name = str(self.recipe)  # for !include
-        return stream
-
-
-def build(stream: io.StringIO, key: str, source: Path) -> Any:
-    from hyperpyyaml import load_hyperpyyaml
-
-    try:
-        return load_hyperpyyaml(stream)[key]
-    except InputError:
-        raise
-    except Exception as error:  # whatever the classes that the YAML names may raise
-        raise InputError(
-            f"{source}: could not build {key}: {one_line(' '.join(map(str, error.args)) or error)}"
-        ) from error
+    def _cut_short_if_debugging(self) -> None:
+        if not self["debug"]:
+            return
+        for limit in set(DEBUG_LIMITS.values()):
+            check_range(limit, self[limit], 1, whole=True)
+        for key in used_keys(self.nodes):
+            for node in list(walk(self.nodes[key])):
+                given = arguments(node)
+                if node.tag.startswith("!new:fgmm_plugin.") and given:
+                    limits = {name: to_node(self[limit]) for name, limit in DEBUG_LIMITS.items() if name in given}
+                    node.value = mapping_node(given | limits).value
 
 
-def find_recipe(name: str, folder: Path = Path()) -> Path:
-    """A YAML file, a recipe's name, or one such as timit/closed_set."""
-    if _is_yaml(name):
-        return _users_file(folder / Path(name).expanduser())
-    known = {f"{p.parents[1].name.lower()}/{p.stem}": p for p in sorted(RECIPES.glob("*/hparams/*.yaml"))}
-    known = {re.sub("/(paper|default)$", "", key): path for key, path in known.items()}
-    if (found := known.get(name.lower().removesuffix("/paper"))) is None:
-        raise InputError(f"no recipe {name!r}; give a YAML file or one of {', '.join(known)}")
-    return found
+def _allow_imports(document: Document, recipe: Path) -> None:
+    """Put the folders of the user's YAML files on the path, and keep them in `module_folders` for a rerun."""
+    listed = evaluate(document.nodes, "module_folders", recipe) or []
+    folders = [Path(str(name)).expanduser() for name in (listed if isinstance(listed, list) else [listed])]
+    for file in document.files:
+        if not is_shipped(file) and any(file.parent.glob("*.py")):
+            folders.append(file.parent)
+        if not is_shipped(file):
+            allow_imports_from(file.parent)
+    for folder in folders:
+        allow_imports_from(folder)
+    node = to_node(list(dict.fromkeys(folder.absolute() for folder in folders)))
+    node.start_mark = document.nodes["module_folders"].start_mark
+    document.nodes["module_folders"] = node
 
 
-def _is_yaml(name: str) -> bool:
-    return name.lower().endswith((".yaml", ".yml"))
+def _idle(document: Document, recipe: Recipe) -> dict[str, str]:
+    """The changes without effect. One in a file is no mistake if it had an effect until a later layer came."""
+    idle = idle_changes(document)
+    for position, change in enumerate(document.changes):
+        later = document.changes[position + 1 :]
+        if any(other.path == change.path and other.file != change.file for other in later):
+            idle.pop(change.label, None)
+    for count in range(len(recipe.changes), 0, -1):
+        if not any(change.file and change.label in idle for change in document.changes):
+            break
+        with suppress(InputError):  # a file need not be complete without the later ones
+            earlier = merge(replace(recipe, changes=recipe.changes[:count]), [])
+            idle_earlier = idle_changes(earlier)
+            for change in earlier.changes:
+                if change.label not in idle_earlier:
+                    idle.pop(change.label, None)
+    return idle
 
 
-def _users_file(path: Path) -> Path:
-    # As beside a SpeechBrain script, modules beside the YAML can be named in it.
-    if not path.absolute().is_relative_to(RECIPES) and str(path.parent.absolute()) not in sys.path:
-        sys.path.append(str(path.parent.absolute()))
-    return path
+def _take_run_options(document: Document, idle: dict[str, str]) -> None:
+    """A key that is a run option of SpeechBrain's is taken as that, unless the YAML has its own use for it."""
+    last_given = {change.path[0]: change for change in document.changes if change.path[0] in RUN_OPTIONS}
+    referred_to = {key for node in document.nodes.values() for key in references(node)}
+    for name, change in last_given.items():
+        if name not in referred_to and name in document.nodes:
+            idle.pop(change.label, None)
+            take_run_option(change.label, name, str(document.nodes[name].value))
 
 
-def _recipe_layer(path: Path, children: tuple[Path, ...] = ()) -> Layer:
-    if path.resolve() in children:
-        raise InputError(f"{path}: extends itself")
-    layer = read_layer(path)
-    if "extends" not in layer:
-        return layer
-    parent = find_recipe(str(plain(layer, "extends")), path.parent)
-    del layer["extends"]
-    inherited = _recipe_layer(parent, (*children, path.resolve()))
-    return inherited | layer
+def _refuse_idle(idle: dict[str, str], overrides: list[Change]) -> None:
+    if idle:
+        raise InputError(next(iter(idle.values())))
+    for change in overrides:
+        if change.path[0] in (*SWEEP_KEYS, "published"):
+            raise InputError(f"{change.label} has no effect on a single run; it is for fgmm compare")
 
 
-def _with_corpus(own: Layer, defaults: Layer, recipe: str) -> Layer:
-    """`own`, with another recipe's data preparation and the keys that it takes."""
-    other = defaults | _recipe_layer(find_recipe(recipe))
-    dropped = {"corpus", "prepare"} | set(reachable(defaults | own, ["prepare"])) - defaults.keys()
-    kept = {key: node for key, node in own.items() if key not in dropped}
-    return {key: other[key] for key in reachable(other, ["prepare"])} | kept
-
-
-def _members(kind: str, names: str, folder: Path, defaults: Layer, set_by_user: set[str]) -> Layer:
-    """One back-end's or front end's layer; for a+b, both, with each one's keys under its name."""
-    parts = [names] if kind == "frontend" or (folder / names).is_file() else names.split("+")
-    paths = [_find(kind, name.strip(), folder) for name in parts]
-    layers = [read_layer(path) for path in paths]
-    needed = "model" if kind == "backend" else "features"
-    for path in (path for path, layer in zip(paths, layers, strict=True) if needed not in layer):
-        raise InputError(f"{path}: a {kind}'s YAML must have the key {needed!r}")
-    if len(layers) == 1:
-        return layers[0]
-    fused: Layer = {}
-    models: list[Node] = []
-    shared = set(references(defaults["system"])) - {"model"}
-    for path, layer in zip(paths, layers, strict=True):
-        prefix = re.sub(r"\W", "_", path.stem)
-        if f"{prefix}_model" in fused:
-            raise InputError(f"backend {names!r} names {path.stem} twice")
-        new_names = {key: f"{prefix}_{key}" for key in layer.keys() - shared}
-        for key, node in layer.items():
-            by_user = key in set_by_user and key in new_names
-            fused[new_names.get(key, key)] = ScalarNode("!ref", f"<{key}>") if by_user else rename(node, new_names)
-            if by_user:
-                fused.setdefault(key, deepcopy(node))
-        models.append(ScalarNode("!ref", f"<{prefix}_model>"))
-    return fused | {"model": SequenceNode("tag:yaml.org,2002:seq", models)}
-
-
-def _find(kind: str, name: str, folder: Path) -> Path:
-    if _is_yaml(name):
-        return _users_file(folder / Path(name).expanduser())
-    known = {path.stem: path for path in sorted((HPARAMS / f"{kind}s").glob("*.yaml"))}
-    if name.lower() not in known:
-        raise InputError(f"unknown {kind} {name!r}; give a YAML file or one of {', '.join(known)}")
-    return known[name.lower()]
-
-
-@cache
-def _built_in_keys() -> Layer:
-    """A recipe may set these for back-ends other than the one in use."""
-    return {key: node for path in sorted(HPARAMS.glob("*/*.yaml")) for key, node in read_layer(path).items()}
+def _check_placeholders(nodes: Layer) -> None:
+    for key in used_keys(nodes):
+        if kind(nodes[key]) == "!PLACEHOLDER":
+            raise InputError(f"--{key} is required")

@@ -1,15 +1,16 @@
 """The systems that one comparison runs: a recipe crossed with its lists of back-ends, sizes and seeds."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from .effects import used_keys
 from .settings import Settings
 
-logger = logging.getLogger(__name__)
+# Each setting that can be swept, and the list that holds its values.
+AXES = {"n_components": "components", "seed": "seeds"}
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,17 @@ def plan_sweep(recipe: str | Path, overrides: Mapping[str, Any]) -> Sweep:
     """Every system's settings, checked before any is trained. A setting need only suit one of the back-ends."""
     if "backend" in overrides:
         raise InputError("--backend: compare takes a list, as in --backends gmm,fgmm")
+    for key, plural in AXES.items():
+        if key in overrides and plural in overrides:
+            raise InputError(f"--{key} has no effect when --{plural} is given")
     common = Settings.compose(recipe, overrides, lenient=True)
-    seeds = _listed(common, "seeds", "seed", overrides)
     entries = []
     for backend in _listed(common, "backends"):
-        chosen = {**overrides, "backend": backend}
-        own = Settings.compose(recipe, chosen, lenient=True)
-        sizes = _listed(own, "components", "n_components", overrides) if own.uses("n_components") else [None]
-        for size in sizes:
-            sized = chosen if size is None else chosen | {"n_components": size}
-            each = [Settings.compose(recipe, sized | {"seed": seed}, lenient=True) for seed in seeds]
-            entries.append(Entry(backend, None if size is None else each[0]["n_components"], each))
+        entries += _entries(recipe, {**overrides, "backend": backend})
     if not entries:
         raise InputError("backends must name at least one back-end")
-    for key in [key for key in overrides if not any(entry.seeds[0].uses(key) for entry in entries)]:
-        Settings.compose(recipe, {"data_folder": ".", key: overrides[key]})
-        logger.warning("--%s has no effect on any of these back-ends", key)
+    _check_effects(entries, overrides)
+
     score_files = _listed(common, "score_files")
     baseline = str(common["baseline"] or entries[0].backend)
     if baseline not in [entry.backend for entry in entries] + score_files:
@@ -62,9 +58,39 @@ def plan_sweep(recipe: str | Path, overrides: Mapping[str, Any]) -> Sweep:
     return Sweep(common, entries, score_files, baseline)
 
 
-def _listed(settings: Settings, key: str, single: str = "", overrides: Mapping[str, Any] | None = None) -> list[str]:
-    """The list under `key`; or `single`'s value if the list is empty, or only `single` was overridden."""
+def _entries(recipe: str | Path, overrides: dict[str, Any]) -> list[Entry]:
+    """One back-end at each of its sizes."""
+    unswept = Settings.compose(recipe, overrides, lenient=True)
+    size_keys = [key for key in unswept.document.keys_for("n_components") if key in used_keys(unswept.nodes)]
+    sizes = _axis(unswept, "n_components", overrides) if size_keys else [{}]
+    seeds = _axis(unswept, "seed", overrides)
+    entries = []
+    for size in sizes:
+        runs = [Settings.compose(recipe, overrides | size | seed, lenient=True) for seed in seeds]
+        n_components = runs[0][size_keys[0]] if size_keys else None
+        entries.append(Entry(overrides["backend"], n_components, runs))
+    return entries
+
+
+def _axis(settings: Settings, key: str, overrides: Mapping[str, Any]) -> list[dict[str, str]]:
+    """The override for each point on an axis. A single value on the command line beats a recipe's list."""
+    values = _listed(settings, AXES[key])
+    if key in overrides or not values:
+        return [{}]
+    return [{key: value} for value in values]
+
+
+def _listed(settings: Settings, key: str) -> list[str]:
     values = settings[key]
-    if single and (values == [] or (single in (overrides or {}) and key not in (overrides or {}))):
-        values = settings[single]
-    return list(dict.fromkeys(map(str, values if isinstance(values, list) else [values])))
+    if not isinstance(values, list | tuple):
+        values = [] if values is None else [values]
+    return list(dict.fromkeys(map(str, values)))
+
+
+def _check_effects(entries: list[Entry], overrides: Mapping[str, Any]) -> None:
+    systems = [entry.seeds[0] for entry in entries]
+    for label, message in systems[0].idle.items():
+        if all(label in system.idle for system in systems):
+            raise InputError(message)
+    if "components" in overrides and all(entry.n_components is None for entry in entries):
+        raise InputError("--components has no effect, as none of these back-ends is a mixture")

@@ -32,7 +32,7 @@ def start_job(settings: Settings, output_folder: Path) -> Iterator[Job]:
     with (
         _captured_log() as log,
         joined(settings["device"], settings["distributed_backend"]) as processes,
-        Cache(cache_folder) as cache,
+        Cache(cache_folder, settings["cache_limit_gb"]) as cache,
     ):
         logger.info("%s", ", ".join(f"{name} {version}" for name, version in versions().items()))
         yield Job(settings, output_folder, processes, cache, log)

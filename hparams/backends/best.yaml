@@ -1,8 +1,11 @@
 # The most accurate system here that needs no pretrained weights: session-compensated mixtures on several views
 # of the spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
 
+seed: null  # null is the run's
+
 n_components: 256  # at most
 frames_per_component: 300  # less training speech gives a smaller UBM
+variance_floor: 0.01  # as a fraction of each feature's variance
 session_rank: 30  # 0 switches session compensation off
 fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
 
@@ -15,7 +18,7 @@ ubm: !new:fgmm_plugin.GMM
   random_state: !ref <seed>
 
 # Simulated recordings, which stand in for the second session that background speakers lack.
-channels:
+sessions:
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 1, spread: 8}
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 2, spread: 8}
 noises:
@@ -33,7 +36,7 @@ mel: !new:fgmm_plugin.backends.SessionBackend  # the spectral envelope
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 harmonic: !new:fgmm_plugin.backends.SessionBackend  # long frames, which resolve the pitch
   frontend: !new:fgmm_plugin.frontend.Cepstra
@@ -44,7 +47,7 @@ harmonic: !new:fgmm_plugin.backends.SessionBackend  # long frames, which resolve
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
   frontend: !new:fgmm_plugin.frontend.Cepstra
@@ -55,7 +58,7 @@ brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
   frontend: !new:fgmm_plugin.frontend.Cepstra
@@ -66,7 +69,7 @@ linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 narrow: !new:fgmm_plugin.backends.SessionBackend  # the middle band, on which microphones agree best
   frontend: !new:fgmm_plugin.frontend.Cepstra
@@ -78,7 +81,7 @@ narrow: !new:fgmm_plugin.backends.SessionBackend  # the middle band, on which mi
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 shape: !new:fgmm_plugin.backends.MixtureBackend  # covariances about the mean, which no fixed filter changes
   frontend: !new:fgmm_plugin.frontend.Cepstra
@@ -106,7 +109,7 @@ masked: !new:fgmm_plugin.backends.SessionBackend  # only the spectral peaks
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
-  augment: !ref <channels>
+  augment: !ref <sessions>
 
 noisy: !new:fgmm_plugin.backends.SessionBackend  # the same, enrolled in noise
   frontend: !new:fgmm_plugin.frontend.Cepstra

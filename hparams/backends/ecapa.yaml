@@ -1,7 +1,9 @@
 # SpeechBrain's ECAPA-TDNN, trained on the background speakers. ecapa_pretrained.yaml has the full sizes.
 
+seed: null  # null is the run's
+
 n_mels: 40
-channels: [96, 96, 96, 96, 288]
+channels: [96, 96, 96, 96, 288]  # each layer's width
 attention_channels: 48
 embedding_size: 128
 subtract_mean: false  # from each utterance's features; true suits long tests over varied channels
@@ -11,7 +13,7 @@ batch_size: 32
 crop_frames: 100
 learning_rate: 0.003
 comparer: cosine  # cosine, raw_cosine or plda
-lda_dim: 150
+lda_dim: 150  # for plda
 
 network: !new:speechbrain.lobes.models.ECAPA_TDNN.ECAPA_TDNN
   input_size: !ref <n_mels>

@@ -1,23 +1,10 @@
 # Fuzzy c-means codebooks, scored by distortion.
 
-m: 1.1
+extends: gmm
+
+m: 1.1  # the degree of fuzziness
 norm: diagonal  # or euclidean
 
 estimator: !new:fgmm_plugin.FCM
-  n_components: !ref <n_components>
-  covariance_type: !ref <covariance_type>
-  init_params: !ref <init_params>
-  max_iter: !ref <max_iter>
-  tol: !ref <tol>
-  variance_floor: !ref <variance_floor>
-  random_state: !ref <seed>
   m: !ref <m>
   norm: !ref <norm>
-
-model: !new:fgmm_plugin.backends.MixtureBackend
-  frontend: !ref <features>
-  estimator: !ref <estimator>
-  adapt: !ref <adapt>
-  relevance: !ref <relevance>
-  scoring: !ref <scoring>
-  top: !ref <top>

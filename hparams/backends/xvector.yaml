@@ -1,7 +1,9 @@
 # SpeechBrain's x-vector network, trained on the background speakers. xvector_pretrained.yaml has the full sizes.
 
+seed: null  # null is the run's
+
 n_mels: 40
-channels: [128, 128, 128, 128, 384]
+channels: [128, 128, 128, 128, 384]  # each layer's width
 embedding_size: 128
 subtract_mean: false  # from each utterance's features; true suits long tests over varied channels
 epochs: 12
@@ -10,7 +12,7 @@ batch_size: 32
 crop_frames: 100
 learning_rate: 0.003
 comparer: cosine  # cosine, raw_cosine or plda
-lda_dim: 150
+lda_dim: 150  # for plda
 
 network: !new:speechbrain.lobes.models.Xvector.Xvector
   in_channels: !ref <n_mels>

@@ -2,10 +2,10 @@
 
 source: speechbrain/spkrec-xvect-voxceleb  # or a folder that holds embedding_model.ckpt
 n_mels: 24
-channels: [512, 512, 512, 512, 1500]
+channels: [512, 512, 512, 512, 1500]  # each layer's width
 embedding_size: 512
 comparer: cosine  # cosine, raw_cosine or plda
-lda_dim: 150
+lda_dim: 150  # for plda
 
 network: !new:speechbrain.lobes.models.Xvector.Xvector
   in_channels: !ref <n_mels>
@@ -19,8 +19,10 @@ network: !new:speechbrain.lobes.models.Xvector.Xvector
 model: !new:fgmm_plugin.backends.EmbeddingBackend
   comparer: !ref <comparer>
   lda_dim: !ref <lda_dim>
+  window_pieces: 60  # the makers encode a recording whole, so only a very long one is cut
   frontend: !new:fgmm_plugin.frontend.ToolkitFeatures
     subtract_mean: true
+    as_recorded: true
     module: !new:speechbrain.lobes.features.Fbank
       n_mels: !ref <n_mels>
   encoder: !new:fgmm_plugin.backends.PretrainedNetwork

@@ -7,7 +7,7 @@ f_min: 0.0  # Hz
 f_max: null  # Hz; null is half the sample rate
 deltas: 0  # 1 appends slopes, 2 their slopes too
 normalise: none  # none, mean or mean_variance
-vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}
+vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}  # energy, energy_zcr, rabiner_sambur, silero or null
 
 features: !new:fgmm_plugin.frontend.Cepstra
   n_coefficients: !ref <n_mfcc>

@@ -5,7 +5,7 @@ n_mfcc: 20
 n_bands: 46
 deltas: 0  # 1 appends slopes, 2 their slopes too
 normalise: none  # none, mean or mean_variance
-vad: !new:fgmm_plugin.frontend.RabinerSambur
+vad: !new:fgmm_plugin.frontend.RabinerSambur  # energy, energy_zcr, rabiner_sambur, silero or null
 
 features: !new:fgmm_plugin.frontend.Cepstra
   n_coefficients: !ref <n_mfcc>

@@ -5,17 +5,19 @@ prepare: !name:fgmm_plugin.recipes.TI46.ti46_prepare.prepare_ti46
   words: !ref <words>
 
 frontend: tran
-n_components: 32
-adapt: none
-init_params: random
-max_iter: 100
-distance: paper
-m: null  # the paper gives none, so it is chosen from the data; 1.05, from later work, can collapse the components
 score_norm: posterior
 calibrate_by_length: false
+mixtures:
+  n_components: 32
+  components: [32, 64, 128]
+  adapt: none
+  init_params: random
+  max_iter: 100
+fgmm:
+  distance: paper
+  m: null  # the paper gives none, so it is chosen from the data; 1.05, from later work, can collapse the components
 
 backends: [gmm, fgmm]
-components: [32, 64, 128]
 published:
   source: Tran, Le and Wagner (1998), on TI46
   percent:

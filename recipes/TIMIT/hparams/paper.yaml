@@ -11,11 +11,12 @@ prepare: !name:fgmm_plugin.recipes.TIMIT.timit_prepare.prepare_timit
   closed_set: !ref <closed_set>
 
 frontend: gayathri
-n_components: 10
-adapt: m
 score_norm: t
 threshold_rule: mean
 calibrate_by_length: false
+mixtures:
+  n_components: 10
+  adapt: m
 
 backends: [gmm, t2_um, t2_uv]
 published:
