@@ -1,3 +1,4 @@
+import os
 import runpy
 import shutil
 import subprocess
@@ -146,6 +147,16 @@ def test_tests_held_out_from_speaker_folders_are_labelled_and_listed_ones_are_no
 def test_babble_is_made_of_speakers_whom_nothing_was_trained_on(trained):
     plain, in_babble = results(trained()), results(trained(conditions="babble:5"))
     assert in_babble["training_speakers"] == plain["training_speakers"] - 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems take only Unicode names")
+def test_a_run_writes_into_a_folder_whose_name_is_not_utf_8(fgmm, trained, tmp_path):
+    output = tmp_path / os.fsdecode(b"r\xe9sultats")
+    fgmm("run", trained() / "hyperparams.yaml", "--output_folder", output).ok()
+    theirs = shutil.copy(output / "scores.txt", output / os.fsdecode(b"th\xe9.txt"))
+    fgmm("evaluate", theirs, "--output_folder", output).ok()
+    assert scores(output) == scores(trained())
+    assert "th\\udce9.txt" in (output / "report.html").read_text()
 
 
 def test_every_train_py_takes_the_steps_of_fgmm_run(trained, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -51,14 +52,15 @@ def label(name: str) -> str:
 
 def legend(figure: Figure, axes: Sequence[Axes]) -> None:
     """One legend for all panels, in room that is added on the right."""
-    lines = {}
+    lines: dict[str, Artist] = {}
     for panel in axes:
         handles, names = panel.get_legend_handles_labels()
         lines.update(zip(names, handles, strict=True))
     if not lines:
         return
     columns = math.ceil(len(lines) / (LEGEND_ROWS_AN_INCH * figure.get_figheight()))
-    box = figure.legend(lines.values(), lines, loc="outside right upper", fontsize=8, frameon=False, ncols=columns)
+    look: dict[str, Any] = {"loc": "outside right upper", "ncols": columns, "fontsize": 8, "frameon": False}
+    box = figure.legend(list(lines.values()), list(lines), **look)
     with _any_script():
         figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / DPI)
 
