@@ -1,8 +1,10 @@
+import io
 import os
 import runpy
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
 
 import numpy as np
 import pytest
@@ -152,7 +154,8 @@ def test_babble_is_made_of_speakers_whom_nothing_was_trained_on(trained):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems take only Unicode names")
 def test_a_run_writes_into_a_folder_whose_name_is_not_utf_8(fgmm, trained, tmp_path):
     output = tmp_path / os.fsdecode(b"r\xe9sultats")
-    fgmm("run", trained() / "hyperparams.yaml", "--output_folder", output).ok()
+    with redirect_stdout(io.StringIO()):  # pytest's capture takes only UTF-8
+        fgmm("run", trained() / "hyperparams.yaml", "--output_folder", output).ok()
     theirs = shutil.copy(output / "scores.txt", output / os.fsdecode(b"th\xe9.txt"))
     fgmm("evaluate", theirs, "--output_folder", output).ok()
     assert scores(output) == scores(trained())
