@@ -14,10 +14,10 @@ from ..report.tables import describe_run
 from ..report.text import printable
 from ..runtime.files import write_file
 from .experiment import Experiment, build_system, condition_names, prepare_corpus
+from .file_names import MANIFESTS, result_names, scores_name
 from .fitting import TrainedSystem
 from .job import Job, start_job
 from .run_folder import RunFolder
-from .unrecorded import MANIFESTS, scores_name
 
 logger = logging.getLogger(__name__)
 
@@ -42,8 +42,7 @@ def start_run(settings: Settings) -> AbstractContextManager[Job]:
 def check_output_folder(settings: Settings) -> Path:
     """The run's output folder, unless someone else's file is in its way."""
     output_folder = settings.output_folder(Path(str(settings["backend"])).stem)
-    score_files = [scores_name(number, name) for number, name in enumerate(condition_names(settings))]
-    names = ["results.json", "hyperparams.yaml", "log.txt", "det.png", *score_files, *MANIFESTS]
+    names = [*result_names(condition_names(settings)), *MANIFESTS]
     RunFolder(output_folder).check(names, recipe=settings.recipe)
     return output_folder
 

@@ -10,21 +10,13 @@ import re
 from pathlib import Path
 
 from ..data.corpus import SYNTHETIC_MARKER
+from .file_names import MANIFESTS, result_names
 from .output_folder import files_within
 
 RUN_KEYS = {"backend", "eer", "intervals", "n_target", "threshold_note"}
-MANIFESTS = ("prepared/background.csv", "prepared/enrol.csv", "prepared/test.csv")
 MANIFEST_HEADER = b"ID,duration,wav,start,stop,"
 REPORT_TITLE = b"<title>Speaker recognition results</title>"
 DEMO_VOICE = re.compile(r"voices/(background|enrol|test)/voice\d\d/\d\.wav")
-
-
-def scores_name(number: int, condition: str) -> str:
-    """The name of the score file of a run's condition, counted from 0."""
-    if number == 0:
-        return "scores.txt"
-    words = re.sub(r"\W+", "_", condition)[:40]
-    return f"scores-{number}-{words}.txt"
 
 
 def run_files(folder: Path) -> list[str]:
@@ -34,11 +26,11 @@ def run_files(folder: Path) -> list[str]:
         if not RUN_KEYS.issubset(results):
             return []
         runs = [results, *results.get("other_conditions", [])]
-        score_files = [scores_name(number, run["condition"]) for number, run in enumerate(runs)]
+        names = result_names(run["condition"] for run in runs)
     except (ValueError, LookupError, TypeError, AttributeError):
         return []
     manifests = [name for name in MANIFESTS if _content(folder / name).startswith(MANIFEST_HEADER)]
-    return ["results.json", "hyperparams.yaml", "log.txt", "det.png", *score_files, *manifests]
+    return names + manifests
 
 
 def report_files(folder: Path) -> list[str]:
