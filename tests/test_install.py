@@ -18,52 +18,57 @@ def run(*command, **options):
     return done.stdout
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_outside_the_checkout(voices, tmp_path, route):
-    (source := tmp_path / "source").mkdir()
+@pytest.fixture
+def source(tmp_path):
+    """What a fresh clone holds of the package, and what a run from within recipes/ has left there."""
+    folder = tmp_path / "source"
+    folder.mkdir()
     for name in SOURCES:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
-    if route == "wheel":
-        run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
-        package, arguments = next(source.glob("dist/*.whl")), ["demo"]
-    else:
-        for step in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "-m", "."],
-        ):
-            run("git", *step, cwd=source)
-        package, arguments = f"git+{source.as_uri()}", ["run", "timit", "--corpus", "custom", "--data_folder", voices]
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        else:
+            shutil.copy(ROOT / name, folder / name)
+    output_folder = folder / "recipes/TIMIT/results/timit-gmm"
+    output_folder.mkdir(parents=True)
+    (output_folder / "hyperparams.yaml").write_text("data_folder: /private")
+    return folder
+
+
+def install(package, site):
+    """Returns the environment in which to run the installed copy."""
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, package)
+    return os.environ | {"PYTHONPATH": str(site)}
+
+
+def files_in(folder):
+    patterns = ("*.py", "*.yaml", "*.html")
+    return {path.relative_to(folder).as_posix() for pattern in patterns for path in folder.rglob(pattern)}
+
+
+def test_a_wheel_holds_every_source_file_and_runs_outside_the_checkout(source, tmp_path):
+    expected = files_in(source / "fgmm_plugin")
+    for name in ("hparams", "recipes"):
+        expected |= {f"{name}/{file}" for file in files_in(source / name) if "/results/" not in file}
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
     site = tmp_path / "site"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-        "--target",
-        site,
-        package,
-    )
+    environment = install(next(source.glob("dist/*.whl")), site)
     shutil.rmtree(source)
-    run(
-        site / "bin/fgmm",
-        *arguments,
-        "--output_folder",
-        "out",
-        cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(site)},
-    )
+    assert files_in(site / "fgmm_plugin") == expected
+    run(site / "bin/fgmm", "demo", "--output_folder", "out", cwd=tmp_path, env=environment)
     assert results(tmp_path / "out")["eer"] < 0.3
-    for shipped in (
-        "hparams/defaults.yaml",
-        "hparams/backends/best.yaml",
-        "recipes/TI46/hparams/paper.yaml",
-        "report/page.html",
-    ):
-        assert (site / "fgmm_plugin" / shipped).is_file()
+
+
+def test_a_copy_installed_from_git_runs_a_recipe_by_its_name(source, voices, tmp_path):
+    run("git", "init", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", "-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "-m", ".", cwd=source)
+    site = tmp_path / "site"
+    environment = install(f"git+{source.as_uri()}", site)
+    shutil.rmtree(source)
+    recipe = ["timit", "--corpus", "custom", "--data_folder", voices]
+    run(site / "bin/fgmm", "run", *recipe, "--output_folder", "out", cwd=tmp_path, env=environment)
+    assert results(tmp_path / "out")["eer"] < 0.3
 
 
 def test_a_plain_speechbrain_script_trains_then_recovers(voices, tmp_path):

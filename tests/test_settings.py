@@ -1,3 +1,4 @@
+import io
 import os
 import subprocess
 import sys
@@ -10,8 +11,9 @@ from hyperpyyaml import load_hyperpyyaml
 
 from fgmm_plugin import FGMM, GMM, InputError
 from fgmm_plugin.cli import parse_recipe_arguments
+from fgmm_plugin.config.evaluate import build
 from fgmm_plugin.config.files import HPARAMS, shipped_parts, shipped_recipes
-from fgmm_plugin.config.layers import walk
+from fgmm_plugin.config.layers import dump, read_layer, walk
 from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.config.sweep import plan_sweep
 from fgmm_plugin.frontend import EnergyGate, EnergyZcrVAD, RabinerSambur
@@ -122,6 +124,10 @@ def test_fused_back_ends_share_a_setting_or_keep_their_own(words, expected):
     assert [estimator.m for estimator in estimators(from_words(f"custom --backend {words}"))] == expected
 
 
+def test_a_setting_that_starts_with_its_back_ends_name():
+    assert compose(backend="gmm+ivector", ivector_rank="7").build("model")[1].encoder.rank == 7
+
+
 def test_a_recipe_holds_settings_for_several_back_ends(written):
     recipe = written("extends: timit\nn_components: 12\nfcm: {m: 1.3}\nfgmm: {m: 1.01, n_components: 6}")
     found = estimators(compose(recipe, backend="fcm+fgmm+gk"))
@@ -216,6 +222,8 @@ def test_a_recipe_may_use_all_of_hyperpyyaml(written):
         "k_grid: (0.1, 0.2)\n"
         "limit: &limit 7\n"
         "max_iter: *limit\n"
+        "loose: &loose {tol: 0.5}\n"
+        "<<: *loose\n"
     )
     settings = compose(recipe, base="6")
     saved = written(settings.text(), "elsewhere/hyperparams.yaml")
@@ -228,7 +236,7 @@ def test_a_recipe_may_use_all_of_hyperpyyaml(written):
         estimator = model.ubm.template
         assert (estimator.random_state, estimator.n_components, estimator.max_iter) == (7, 6, 7)
         assert (estimator.variance_floor, model.relevance, model.k_grid) == (0.05, 22, [0.1, 0.2])
-        assert model.frontend.vad == EnergyGate(22)
+        assert (model.frontend.vad, estimator.tol) == (EnergyGate(22), 0.5)
 
 
 def test_the_seed_is_set_before_objects_are_built(written):
@@ -272,7 +280,7 @@ def test_mistakes_in_a_users_file(written, text, cause):
         ("custom --fcm.m 1.02", "the back-end is gmm"),
         ("custom --backend xvector --n_components 8", "the back-end xvector"),
         ("custom --backend ivector --adapt mw", "the back-end ivector"),
-        ("custom --backend best --frontend tran", "the back-end best"),
+        ("custom --backend best --frontend tran", "best has its own front end"),
         ("custom --backend best --vad.range_db 20", "the back-end best"),
         ("custom --backend best --channels 8,8", "the back-end best"),
         ("custom --backend fgmm --m 1.02 --tau 0.3", "--tau has no effect when m is given"),
@@ -284,6 +292,10 @@ def test_mistakes_in_a_users_file(written, text, cause):
         ("custom --model.top 3", "unless scoring is top"),
         ("ti46 --relevance 4", "when adapt is none"),
         ("custom --tol 0.1 --estimator.tol 0.2", "--tol has no effect"),
+        ("custom --fusion_shrink 0.5", "unless back-ends are fused"),
+        ("custom --debug_epochs 3", "without debug"),
+        ("custom --fcm_m 1.2", "the back-end is gmm"),
+        ("custom --backend gmm+fcm --fcm.score_norm t", "not fcm's alone"),
         ("custom --seeds 0,1", "fgmm compare"),
         ("custom --vda.range_db 3", "did you mean 'vad'"),
         ("custom --vad loud", "energy, energy_zcr"),
@@ -386,6 +398,14 @@ def test_a_saved_file_finds_the_users_modules_from_another_folder(written, tmp_p
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(saved.parent)
     assert compose(saved)["n_components"] == 3
+
+
+def test_a_top_level_key_in_brackets_stays_text(written, tmp_path):
+    """A model's YAML is checked by its values, so no key may reach HyperPyYAML as a tuple, which can name code."""
+    made = tmp_path / "made"
+    path = written(f"'(!!python/object/apply:os.mkdir [{made}])': 1\nsystem: 2")
+    assert build(io.StringIO(dump(read_layer(path))), "system", path) == 2
+    assert not made.exists()
 
 
 def test_files_saved_by_the_first_release_build_what_they_did():

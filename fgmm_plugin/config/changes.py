@@ -1,5 +1,6 @@
 """What a recipe or a command line asks for: a list of changes to the shipped files."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from yaml import Node
 
 from .files import is_shipped
-from .layers import Layer, children, walk
+from .layers import Layer, arguments, walk
 from .values import to_node
 
 
@@ -40,12 +41,11 @@ def from_overrides(overrides: Mapping[str, Any]) -> list[Change]:
 def from_recipe(path: Path, layer: Layer) -> list[Change]:
     """The changes in one recipe file. A shipped recipe serves every back-end, so not all of its changes apply."""
     is_users = not is_shipped(path)
-    nested = {id(child) for node in layer.values() for part in walk(node) for child in children(part)}
-    top_level = [id(node) for node in layer.values()]
+    appearances = Counter(id(part) for node in layer.values() for part in walk(node))
     changes = []
     for key, node in layer.items():
         # A key with a YAML anchor has its effect through the aliases.
-        is_aliased = id(node) in nested or top_level.count(id(node)) > 1
+        is_aliased = all(appearances[id(part)] > 1 for part in arguments(node).values() or [node])
         must_take_effect = is_users and not is_aliased
         changes.append(Change(f"{path}: {key}", tuple(key.split(".")), node, path, None, must_take_effect))
     return changes

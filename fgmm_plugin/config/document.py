@@ -9,7 +9,7 @@ from yaml import MappingNode, Mark, Node, SequenceNode
 
 from ..errors import InputError, suggestion
 from .changes import Change
-from .files import GMM_FILE, shipped_keys, shipped_parts
+from .files import GMM_FILE, MIXTURES, shipped_keys, shipped_parts
 from .layers import (
     REFERENCE_TAGS,
     Layer,
@@ -26,7 +26,6 @@ from .layers import (
 )
 from .values import new_value
 
-MIXTURES = "mixtures"  # the scope of gmm.yaml's settings, in every back-end that takes them from there
 CHOICES = ("backend", "frontend", "corpus")  # these say which files are merged
 
 
@@ -69,12 +68,9 @@ class Document:
     def _with_scope(self, change: Change, referred_to: set[str]) -> list[Change]:
         """Read `fcm.m`, `fcm_m` and `fcm: {m: ...}` as the setting m in the scope fcm."""
         name, *rest = change.path
-        for scope in self.backends:
-            short_name = name.removeprefix(f"{scope}_")
-            is_members_key = short_name != name and self._key_in(scope, short_name) in self.nodes
-            is_helper = len(self.backends) == 1 and name in referred_to
-            if is_members_key and not is_helper:
-                return [replace(change, scope=scope, path=(short_name, *rest))]
+        prefix = self._prefix_of(name, referred_to)
+        if prefix:
+            return [replace(change, scope=prefix, path=(name.removeprefix(f"{prefix}_"), *rest))]
         is_scope = name in (MIXTURES, *self.backends, *shipped_parts("backend"))
         if change.scope or not is_scope or name in referred_to:
             return [change]
@@ -85,6 +81,21 @@ class Document:
             raise InputError(f"{change.label} must hold the settings for {name}, as in {{KEY: VALUE}}")
         heading = replace(change, scope=name, path=())
         return [heading.within(key, node) for key, node in arguments(section).items()]
+
+    def _prefix_of(self, name: str, referred_to: set[str]) -> str | None:
+        """fcm for `fcm_m`; None for `ivector_rank` or a helper key, which only look like that."""
+        is_fused = len(self.backends) > 1
+        if self.keys_for(name) != [name] or (name in referred_to and not (is_fused and name in self.nodes)):
+            return None
+        for scope in (*self.backends, *shipped_parts("backend")):
+            if not name.startswith(f"{scope}_"):
+                continue
+            short_name = name.removeprefix(f"{scope}_")
+            if scope in self.backends and self._key_in(scope, short_name) in self.nodes:
+                return scope
+            if scope not in self.backends and short_name in shipped_keys():
+                return scope
+        return None
 
     def _apply(self, change: Change) -> None:
         name, *rest = change.path
@@ -153,7 +164,7 @@ class Document:
             items[int(name)] = self._changed(items[int(name)], rest, change)
             return SequenceNode(old.tag, items, old.start_mark, flow_style=old.flow_style)
         if not (isinstance(old, MappingNode) or is_object(old)):
-            raise InputError(f"{change.label}: no such setting, as what holds {name} is only {old.value or 'null'}")
+            raise InputError(f"{change.label}: no such setting, as {name} cannot be set within {old.value or 'null'}")
         known = arguments(old)
         is_included = old.tag.startswith("!include:")
         if is_included:

@@ -10,14 +10,15 @@ from yaml import Node
 
 from ..errors import InputError, suggestion
 from .changes import Change
-from .document import MIXTURES, Document
+from .document import Document
 from .evaluate import evaluate
-from .files import DEFAULTS, shipped_keys, shipped_parts
+from .files import DEFAULTS, MIXTURES, shipped_keys, shipped_parts
 from .layers import (
     REFERENCE_TAGS,
     Layer,
     arguments,
     children,
+    kind,
     mapping_node,
     origin,
     reachable,
@@ -79,7 +80,13 @@ def pipeline_keys() -> frozenset[str]:
 
 def root_keys(nodes: Layer) -> list[str]:
     """The pipeline's keys, and those such as __set_seed. Any other has an effect only if these refer to it."""
-    return [key for key in nodes if key.startswith("__") or key in pipeline_keys()]
+    return [key for key in nodes if key in pipeline_keys()] + side_effect_keys(nodes)
+
+
+def side_effect_keys(nodes: Layer) -> list[str]:
+    """Keys such as __set_seed, which HyperPyYAML evaluates for what they do and then drops."""
+    hidden = [key for key in nodes if key.startswith("__")]
+    return [key for key in hidden if any(part.tag.startswith("!") for part in walk(nodes[key]))]
 
 
 def used_keys(nodes: Layer) -> list[str]:
@@ -94,9 +101,11 @@ def idle_changes(document: Document) -> dict[str, str]:
     for change in document.changes:
         if not change.must_take_effect:
             continue
-        if change.label in reached.origins and not _chooses_unused_part(change, document, reached.keys):
-            continue
-        if change.label in reached.dormant:
+        if change.label in reached.origins:
+            cause = _switched_off(change, document, reached.keys)
+            if cause:
+                idle[change.label] = f"{change.label} has no effect {cause}"
+        elif change.label in reached.dormant:
             idle[change.label] = f"{change.label} has no effect {reached.dormant[change.label]}"
         else:
             idle[change.label] = _unreached_message(change, document, reached.keys)
@@ -170,40 +179,50 @@ def _is_unmet(need: Need, node: Node, nodes: Layer) -> bool:
     return not need.is_met(value)
 
 
-def _chooses_unused_part(change: Change, document: Document, reached_keys: set[str]) -> bool:
-    """Such as --frontend for a back-end that brings its own features."""
-    part = change.path[0]
-    if part not in ("backend", "frontend"):
-        return False
-    brought = {key for key, owner in document.owners.items() if owner == part}
-    return reached_keys.isdisjoint(brought - pipeline_keys())
+def _switched_off(change: Change, document: Document, reached_keys: set[str]) -> str:
+    """Why a key that the pipeline does read has no effect after all; empty if it has one."""
+    name = change.path[0]
+    nodes = document.nodes
+    if name in ("backend", "frontend"):
+        brought = {key for key, owner in document.owners.items() if owner == name} - pipeline_keys()
+        restates_default = change.file is not None and nodes[name].value == read_layer(DEFAULTS)[name].value
+        if restates_default or not reached_keys.isdisjoint(brought):
+            return ""
+        if name == "backend":
+            return "as the recipe has its own model"
+        return f"as the back-end {'+'.join(document.backends)} has its own front end"
+    if name == "fusion_shrink" and kind(nodes["model"]).startswith("!new:"):
+        return "unless back-ends are fused"
+    if name in ("debug_epochs", "debug_batches") and nodes["debug"].value == "false":
+        return "without debug"
+    return ""
 
 
 def _unreached_message(change: Change, document: Document, reached_keys: set[str]) -> str:
     name = change.path[0]
-    backend = "+".join(document.backends)
-    if change.scope not in (None, MIXTURES, *document.backends) and name in shipped_keys():
-        return f"{change.label} has no effect, as the back-end is {backend}"
-    is_known = name in shipped_keys() or name in reached_keys or document.owners.get(name) in ("backend", "frontend")
+    is_known = name in shipped_keys() or name in reached_keys or name in document.owners
     if not is_known:
         return f"{change.label}: no such setting{suggestion(name.lower(), {*reached_keys, *shipped_keys()})}"
-    if name in reached_keys and name not in ("backend", "frontend") and change.scope is None:
+    if change.scope not in (None, MIXTURES, *document.backends):
+        return f"{change.label} has no effect, as the back-end is {'+'.join(document.backends)}"
+    if name in reached_keys and change.scope is None:
         return f"{change.label} has no effect, as another setting takes its place"
-    if name == "backend":
-        return f"{change.label} has no effect, as the recipe has its own model"
+    if name in reached_keys:
+        return f"{change.label} has no effect, as {name} is not {change.scope}'s alone to set"
     message = f"{change.label} has no effect: {_what_ignores(name, document, reached_keys)} does not use it"
-    if change.file and change.scope is None and set(shipped_keys().get(name, [])) & shipped_parts("backend").keys():
+    if change.file and change.scope is None and _is_stated_by("backend", name):
         message += "; to keep it for another back-end, put it under that one's name"
     return message
 
 
 def _what_ignores(name: str, document: Document, reached_keys: set[str]) -> str:
-    owners = set(shipped_keys().get(name, []))
-    if name in references(read_layer(DEFAULTS)["prepare"]):
-        return "this recipe's data preparation, which makes its own lists,"
-    if not owners.isdisjoint(shipped_parts("frontend")) and "features" in reached_keys:
+    if _is_stated_by("frontend", name) and "features" in reached_keys:
         return f"the front end {document.nodes['frontend'].value}"
-    is_a_parts = not owners.isdisjoint({*shipped_parts("frontend"), *shipped_parts("backend")})
-    if is_a_parts or name == "frontend" or not owners:
+    if _is_stated_by("frontend", name) or _is_stated_by("backend", name) or name not in shipped_keys():
         return f"the back-end {'+'.join(document.backends)}"
     return "this recipe's data preparation"
+
+
+def _is_stated_by(part: str, name: str) -> bool:
+    """Whether a shipped back-end, or front end, has the setting."""
+    return any(owner in shipped_parts(part) for owner in shipped_keys().get(name, []))

@@ -7,14 +7,17 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
+from yaml import SequenceNode
+
 from ..errors import InputError
 from .evaluate import evaluate
-from .layers import Layer, read_layer, walk
+from .layers import Layer, arguments, read_layer, walk
 
 HPARAMS = Path(str(files("fgmm_plugin.hparams")))
 RECIPES = Path(str(files("fgmm_plugin.recipes")))
 DEFAULTS = HPARAMS / "defaults.yaml"
 GMM_FILE = HPARAMS / "backends/gmm.yaml"
+MIXTURES = "mixtures"  # the scope of gmm.yaml's settings, in every back-end that takes them from there
 
 
 def is_yaml(name: str) -> bool:
@@ -46,10 +49,10 @@ def shipped_parts(part: str) -> dict[str, Path]:
 
 @cache
 def shipped_keys() -> dict[str, list[str]]:
-    """Every key of a shipped file, with the names of the back-ends, front ends and recipes that state it."""
+    """Every setting in a shipped file, with the names of the back-ends, front ends and recipes that state it."""
     owners: dict[str, list[str]] = {key: [] for key in read_layer(DEFAULTS)}
     for name, path in (shipped_parts("backend") | shipped_parts("frontend") | shipped_recipes()).items():
-        for key in read_layer(path):
+        for key in read_layer(path).keys() - {"extends", MIXTURES, *shipped_parts("backend")}:
             owners.setdefault(key, []).append(name)
     return owners
 
@@ -93,6 +96,10 @@ def read_lineage(path: Path, find: Callable[[str, Path], Path]) -> dict[Path, La
 def _read_movable(path: Path) -> Layer:
     """A layer that means the same in another folder, since its `!include:` paths are absolute."""
     layer = read_layer(path)
+    if "<<" in layer:  # YAML's own merge key
+        merged = layer.pop("<<")
+        for mapping in merged.value if isinstance(merged, SequenceNode) else [merged]:
+            layer |= {key: node for key, node in arguments(mapping).items() if key not in layer}
     for node in layer.values():
         for part in walk(node):
             if part.tag.startswith("!include:"):

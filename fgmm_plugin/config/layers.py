@@ -109,7 +109,10 @@ def mapping_node(items: Layer, tag: str = f"{STANDARD}map") -> MappingNode:
 
 
 def _key_node(key: str) -> ScalarNode:
-    return ScalarNode(f"{STANDARD}merge" if key == "<<" else f"{STANDARD}str", key)
+    if key == "<<":
+        return ScalarNode(f"{STANDARD}merge", key)
+    # Unquoted, a key in round brackets would be parsed again as a tuple, with no limit on its tags.
+    return ScalarNode(f"{STANDARD}str", key, style='"' if key.startswith("(") else None)
 
 
 def reference_to(key: str) -> ScalarNode:

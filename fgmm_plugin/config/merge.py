@@ -7,9 +7,9 @@ from yaml import Node
 
 from . import changes as changes_in
 from .changes import Change
-from .document import MIXTURES, Document
+from .document import Document
 from .evaluate import evaluate
-from .files import DEFAULTS, find_recipe, is_yaml, read_lineage, scope_name
+from .files import DEFAULTS, MIXTURES, find_recipe, is_yaml, read_lineage, scope_name
 from .layers import Layer, kind, reachable, read_layer
 from .parts import backend_names, read_backends, read_frontend
 from .saved import SavedRun, is_saved_run, read_saved_run

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ..errors import InputError, suggestion
 from .changes import Change
-from .document import MIXTURES, Document
+from .document import Document
 from .effects import used_keys
 from .evaluate import evaluate
-from .files import scope_name, shipped_keys
+from .files import MIXTURES, scope_name, shipped_keys
 from .layers import Layer, dump, references
 from .parts import backend_names
 from .values import to_node

@@ -11,16 +11,16 @@ from typing import Any
 from ..errors import InputError, check_range
 from .changes import Change, from_overrides
 from .document import Document
-from .effects import SWEEP_KEYS, idle_changes, used_keys, withhold_fuzzy_arguments
+from .effects import SWEEP_KEYS, idle_changes, side_effect_keys, used_keys, withhold_fuzzy_arguments
 from .evaluate import build, evaluate, resolved_text
-from .files import HPARAMS, allow_imports_from, find_recipe, is_shipped
+from .files import allow_imports_from, find_recipe, is_shipped
 from .layers import Layer, arguments, kind, mapping_node, references, walk
 from .merge import Recipe, merge, read_recipe
 from .run_options import RUN_OPTIONS, take_run_option
 from .saved import saved_text
 from .values import to_node
 
-__all__ = ["HPARAMS", "Settings", "build"]
+__all__ = ["Settings", "build"]
 # The arguments that `debug` cuts short, and the setting that each then takes.
 DEBUG_LIMITS = {
     "max_iter": "debug_epochs",
@@ -74,8 +74,7 @@ class Settings:
 
     def build(self, key: str) -> Any:
         """The object under `key`. Only what it refers to is built, after keys such as `__set_seed`."""
-        side_effects = [name for name in self.nodes if name.startswith("__")]
-        built = evaluate(self.nodes, key, self.recipe, first=side_effects)
+        built = evaluate(self.nodes, key, self.recipe, first=side_effect_keys(self.nodes))
         if isinstance(built, partial):
             # HyperPyYAML leaves the arguments of a !name: unchecked until it is called.
             try:
@@ -131,13 +130,11 @@ def _allow_imports(document: Document, recipe: Path) -> None:
     """Put the folders of the user's YAML files on the path, and keep them in `module_folders` for a rerun."""
     listed = evaluate(document.nodes, "module_folders", recipe) or []
     folders = [Path(str(name)).expanduser() for name in (listed if isinstance(listed, list) else [listed])]
-    for file in document.files:
-        if not is_shipped(file) and any(file.parent.glob("*.py")):
-            folders.append(file.parent)
-        if not is_shipped(file):
-            allow_imports_from(file.parent)
-    for folder in folders:
+    users_folders = [file.parent for file in document.files if not is_shipped(file)]
+    for folder in folders + users_folders:
         allow_imports_from(folder)
+    # Only those with modules: a rerun would otherwise add each output folder to the list.
+    folders += [folder for folder in users_folders if any(folder.glob("*.py")) or any(folder.glob("*/__init__.py"))]
     node = to_node(list(dict.fromkeys(folder.absolute() for folder in folders)))
     node.start_mark = document.nodes["module_folders"].start_mark
     document.nodes["module_folders"] = node
