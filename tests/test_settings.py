@@ -400,12 +400,12 @@ def test_a_saved_file_finds_the_users_modules_from_another_folder(written, tmp_p
     assert compose(saved)["n_components"] == 3
 
 
-def test_a_top_level_key_in_brackets_stays_text(written, tmp_path):
+def test_a_top_level_key_in_brackets_stays_text(written, tmp_path, monkeypatch):
     """A model's YAML is checked by its values, so no key may reach HyperPyYAML as a tuple, which can name code."""
-    made = tmp_path / "made"
-    path = written(f"'(!!python/object/apply:os.mkdir [{made}])': 1\nsystem: 2")
+    monkeypatch.chdir(tmp_path)
+    path = written("'(!!python/object/apply:os.mkdir [made])': 1\nsystem: 2")
     assert build(io.StringIO(dump(read_layer(path))), "system", path) == 2
-    assert not made.exists()
+    assert not (tmp_path / "made").exists()
 
 
 def test_files_saved_by_the_first_release_build_what_they_did():
