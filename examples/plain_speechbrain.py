@@ -4,6 +4,7 @@ python plain_speechbrain.py plain_speechbrain.yaml --data_folder DIR --output_fo
 """
 
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import speechbrain as sb
@@ -16,26 +17,44 @@ from fgmm_plugin.backends import TrainingSet
 
 hparams_file, _, overrides = sb.parse_arguments(sys.argv[1:])
 hparams = load_hyperpyyaml(Path(hparams_file).read_text(), overrides)
-backend, scorer = hparams["backend"], hparams["scorer"]
+backend = hparams["backend"]
+scorer = hparams["scorer"]
+checkpointer = hparams["checkpointer"]
 
 
-def load(part: str) -> dict[str, list[torch.Tensor]]:
-    speakers: dict[str, list[torch.Tensor]] = {}
+def load(part: str) -> tuple[list[torch.Tensor], list[str]]:
+    """Each file's frames [T, D], and its speaker."""
+    utterances = []
+    speakers = []
     for path in sorted(Path(hparams["data_folder"], part).glob("*/*.wav")):
-        frames = hparams["features"](read_audio(str(path))[None])[0, :, 1:]
-        speakers.setdefault(path.parent.name, []).append(frames)
-    return speakers
+        waveform = read_audio(str(path))
+        mfcc = hparams["features"](waveform[None])[0]
+        utterances.append(mfcc[:, 1:])  # c0 follows the gain
+        speakers.append(path.parent.name)
+    return utterances, speakers
 
 
-background, enrolment, tests = load("background"), load("enrol"), load("test")
-background_frames = [torch.cat(own) for own in background.values()]
-if hparams["checkpointer"].recover_if_possible() is None:
+def pool(utterances: list[torch.Tensor], speakers: list[str]) -> dict[str, torch.Tensor]:
+    """Each speaker's frames, end to end."""
+    by_speaker = defaultdict(list)
+    for frames, speaker in zip(utterances, speakers, strict=True):
+        by_speaker[speaker].append(frames)
+    return {speaker: torch.cat(frames) for speaker, frames in by_speaker.items()}
+
+
+background = pool(*load("background"))
+enrolment = pool(*load("enrol"))
+tests, test_speakers = load("test")
+
+if checkpointer.recover_if_possible() is None:
     print("Training")
-    backend.fit(TrainingSet(background_frames, list(background)))
-    hparams["checkpointer"].save_checkpoint()
+    backend.fit(TrainingSet(list(background.values()), list(background)))
+    checkpointer.save_checkpoint()
 
-models, cohort = backend.enroll([torch.cat(own) for own in enrolment.values()]), backend.enroll(background_frames)
-utterances = [frames for own in tests.values() for frames in own]
-scores = scorer(backend(utterances, models), test_cohort=backend(utterances, cohort))
-is_target = torch.tensor([[name == model for model in enrolment] for name, own in tests.items() for _ in own])
-print(f"EER {EER(scores[is_target], scores[~is_target])[0]:.4f}")
+models = backend.enroll(list(enrolment.values()))
+cohort = backend.enroll(list(background.values()))
+scores = scorer(backend(tests, models), test_cohort=backend(tests, cohort))
+
+is_target = torch.tensor([[speaker == model for model in enrolment] for speaker in test_speakers])
+eer, _threshold = EER(scores[is_target], scores[~is_target])
+print(f"EER {eer:.4f}")

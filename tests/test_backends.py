@@ -19,7 +19,7 @@ from fgmm_plugin.backends import (
     brain,
     ubm,
 )
-from fgmm_plugin.backends.subspace import Offsets
+from fgmm_plugin.backends.subspace import BaumWelchStatistics
 from fgmm_plugin.frontend import store
 from fgmm_plugin.mixture import training
 from fgmm_plugin.runtime.cache import Cache
@@ -30,7 +30,7 @@ def fitted(backend):
     torch.manual_seed(0)
     frames = torch.from_numpy(clusters(6000, 8, 12)).float()
     backend.fit(TrainingSet([frames], ["all"]))
-    speakers = [part + 0.3 * torch.randn(8) for i, part in enumerate(frames.split(1000))]
+    speakers = [part + 0.3 * torch.randn(8) for part in frames.split(1000)]
     return backend, speakers, [part[: 30 + 150 * i] for i, part in enumerate(speakers)]
 
 
@@ -38,7 +38,9 @@ def fitted(backend):
 def test_all_speakers_together_score_as_each_alone(adapt):
     backend, speakers, tests = fitted(MixtureBackend(GMM(12), adapt))
     base = backend.ubm.estimator
-    expected = [[base.adapt(own, 16, adapt).score(test) - base.score(test) for own in speakers] for test in tests]
+    expected = [
+        [base.adapt(speaker, 16, adapt).score(test) - base.score(test) for speaker in speakers] for test in tests
+    ]
     np.testing.assert_allclose(backend(tests, backend.enroll(speakers))[..., 0], expected, atol=1e-4)
 
 
@@ -61,9 +63,11 @@ def test_fast_scoring_is_close_to_exact(kind, estimator, scoring, tolerance):
 def test_uncertainty_from_counts_is_each_means_standard_error():
     backend, speakers, tests = fitted(Type2Backend(T2FGMM(12, k=0.5), k_from_counts=True))
     base = backend.ubm.estimator
-    own, counts = base.adapt(speakers[0]), base.predict_proba(speakers[0]).sum(0).numpy()
+    model = base.adapt(speakers[0])
+    counts = base.predict_proba(speakers[0]).sum(0).numpy()
     k = 0.5 * np.sqrt(16 / (counts[:, None] + 16))
-    expected = oracles.bounds(tests[1].double().numpy(), own.weights_, own.means_, own.covariances_, "mean", k).mean(0)
+    frames = tests[1].double().numpy()
+    expected = oracles.bounds(frames, model.weights_, model.means_, model.covariances_, "mean", k).mean(0)
     np.testing.assert_allclose(
         backend(tests, backend.enroll(speakers))[1, 0], expected - base.score(tests[1]), atol=1e-4
     )
@@ -74,8 +78,8 @@ def test_session_scores_match_the_joint_gaussian():
     loadings, models = backend.loadings.flatten(0, 1).double(), backend.enroll(speakers)
 
     def statistics(frames):
-        offsets = Offsets.of(backend.ubm.estimator, [frames])
-        return offsets.counts[0].repeat_interleave(8).double().diag(), offsets.sums.flatten().double()
+        found = BaumWelchStatistics.of(backend.ubm.estimator, [frames])
+        return found.occupancies[0].repeat_interleave(8).double().diag(), found.first_order.flatten().double()
 
     counts, sums = statistics(speakers[0])
     prior = torch.eye(96) / 8 + loadings @ loadings.T
@@ -90,12 +94,12 @@ def test_session_scores_match_the_joint_gaussian():
 def test_a_ubm_streams_from_disk_and_resumes_from_its_checkpoint(tmp_path, monkeypatch):
     frames = torch.from_numpy(clusters(6000, 8, 12)).float()
     cache = Cache(tmp_path)
-    parts = [store.Shard(cache, digest(number)) for number in range(3)]
-    for part, own in zip(parts, frames.split(2100), strict=True):
-        part.write(own.split(333))
+    shards = [store.Shard(cache, digest(number)) for number in range(3)]
+    for shard, part in zip(shards, frames.split(2100), strict=True):
+        shard.write(part.split(333))
     monkeypatch.setattr(store, "RESIDENT_BYTES", 0)
     monkeypatch.setattr(ubm, "CHECKPOINT_SECONDS", -1)
-    data, steps, maximise = TrainingSet(store.Utterances(parts), ["all"], cache=cache), [], training.maximise
+    data, steps, maximise = TrainingSet(store.Utterances(shards), ["all"], cache=cache), [], training.maximise
     estimator = GMM(12, max_iter=9, tol=0, init_params="random")
 
     def interruptible(*arguments):
@@ -126,6 +130,22 @@ def test_a_back_end_that_stops_early_reports_it_without_a_warning(adapt):
     assert backend.summary()["converged"] is False
 
 
+@pytest.mark.parametrize(("rank", "is_background"), [(0, True), (3, False)])
+@pytest.mark.parametrize("adapt", ["auto", "m"])
+def test_with_no_sessions_to_learn_a_session_back_end_is_a_plain_one_also_once_saved(rank, is_background, adapt):
+    def make():
+        return SessionBackend(GMM(4, max_iter=2), rank, adapt=adapt)
+
+    speech = background(is_background=is_background)
+    plain, session, restored = MixtureBackend(GMM(4, max_iter=2), adapt, relevance=8), make(), make()
+    plain.fit(speech)
+    session.fit(speech)
+    restored.load_state_dict(session.state_dict())
+    utterances = speech.utterances[:3]
+    assert restored(utterances, restored.enroll(utterances)).equal(plain(utterances, plain.enroll(utterances)))
+    assert bool(restored.plain.has_background) is is_background
+
+
 DAMAGE = {
     "truncated": lambda content: content[: len(content) // 2],
     "zeroed": lambda content: content[:-100] + bytes(64) + content[-36:],
@@ -151,7 +171,7 @@ def trained_state(make, folder):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize(
-    ("make", "kind"), [(tiny_ivector, "ubm"), (tiny_ivector, "vectors"), (tiny_network, "network")]
+    ("make", "kind"), [(tiny_ivector, "ubm"), (tiny_ivector, "embeddings"), (tiny_network, "network")]
 )
 def test_a_damaged_checkpoint_is_recomputed(tmp_path, make, kind, damage):
     expected = trained_state(make, tmp_path)

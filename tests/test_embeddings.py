@@ -12,15 +12,13 @@ from speechbrain.utils.checkpoints import torch_save
 
 from fgmm_plugin import FGMM, InputError, SpeakerRecognizer
 from fgmm_plugin.backends import PLDA, EmbeddingBackend, IVector, brain, check_backend
-from fgmm_plugin.backends.subspace import Offsets, gram, posterior, train_loadings
+from fgmm_plugin.backends.subspace import BaumWelchStatistics, factor_posterior, gram_matrices, train_loadings
 from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.frontend import Cepstra, Waveform
 
 
 def backend(name, **overrides):
-    return Settings.compose("custom", {"data_folder": ".", "backend": str(name), "n_components": 8} | overrides).build(
-        "model"
-    )
+    return Settings.compose("custom", {"data_folder": ".", "backend": str(name)} | overrides).build("model")
 
 
 def assert_inference_matches(folder, voices, **options):
@@ -29,9 +27,13 @@ def assert_inference_matches(folder, voices, **options):
         assert recognizer.verify(speaker, voices / "test" / test).score == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["gmm", "fgmm", "t2_um", "t2_uv", "fcm", "gk", ROOT / "examples/vq.yaml"])
+@pytest.mark.parametrize("name", ["gmm", "fgmm", "t2_um", "t2_uv", "fcm", "gk"])
 def test_back_ends_keep_the_contract(name):
-    check_backend(lambda: backend(name))
+    check_backend(lambda: backend(name, n_components=8))
+
+
+def test_the_example_back_end_keeps_the_contract():
+    check_backend(lambda: backend(ROOT / "examples/vq.yaml"))
 
 
 def test_ivectors_on_a_fuzzy_ubm_with_plda_keep_the_contract():
@@ -73,18 +75,17 @@ def test_plda_scores_are_the_two_covariance_likelihood_ratio():
 def test_total_variability_recovers_a_planted_subspace():
     torch.manual_seed(0)
     planted, counts = torch.randn(6, 4, 2), 5 + 20 * torch.rand(600, 6)
-    sums = counts[..., None] * (planted @ torch.randn(2, 600)).permute(2, 0, 1) + counts[
-        ..., None
-    ].sqrt() * torch.randn(600, 6, 4)
-    found = train_loadings(Offsets(counts, sums), 2, 10, 0)
+    shifts = (planted @ torch.randn(2, 600)).permute(2, 0, 1)
+    sums = counts[..., None] * shifts + counts[..., None].sqrt() * torch.randn(600, 6, 4)
+    statistics = BaumWelchStatistics(counts, sums)
+    found = train_loadings(statistics, 2, 10, 0)
     flat, truth = found.flatten(0, 1), planted.flatten(0, 1)
     assert (flat @ flat.T - truth @ truth.T).norm() < 0.15 * (truth @ truth.T).norm()
     expected = torch.linalg.solve(
         torch.eye(2) + flat.T * counts[0].repeat_interleave(4) @ flat, flat.T @ sums[0].flatten()
     )
-    torch.testing.assert_close(
-        posterior(Offsets(counts, sums), found, gram(found))[0][0], expected, atol=1e-4, rtol=1e-4
-    )
+    factors, _ = factor_posterior(statistics, found, gram_matrices(found))
+    torch.testing.assert_close(factors[0], expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["xvector", "ecapa"])

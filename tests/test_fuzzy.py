@@ -38,9 +38,9 @@ def test_fgmm_matches_the_equations(distance, kind, dtype, offset, tolerance):
     model, start = one_step(FGMM, frames, m=1.05, distance=distance, covariance_type=kind)
     x = frames.astype(float)
     d2 = oracles.distances(x, *start) - (distance == "unit_free") * 0.5 * np.log(2 * np.pi * 0.01 * x.var(0)).sum()
-    shares = oracles.memberships(d2, 1.05) ** 1.05
-    assert_parameters(model, oracles.update(x, shares, kind == "full"), tolerance)
-    assert model.objective_history_[0] == pytest.approx((shares * d2).sum() / len(x), abs=tolerance)
+    weights = oracles.memberships(d2, 1.05) ** 1.05
+    assert_parameters(model, oracles.update(x, weights, kind == "full"), tolerance)
+    assert model.objective_history_[0] == pytest.approx((weights * d2).sum() / len(x), abs=tolerance)
 
 
 def test_entropy_memberships_are_a_softmax():
@@ -53,15 +53,15 @@ def test_the_noise_cluster_is_one_more_distance():
     x = clusters()
     model, start = one_step(FGMM, x, membership="noise", m=1.1, distance="paper", noise_quantile=0.9)
     d2 = oracles.distances(x, *start)
-    shares = oracles.memberships(np.c_[d2, np.full(len(x), np.quantile(d2.min(1), 0.9))], 1.1)[:, :-1] ** 1.1
-    assert_parameters(model, oracles.update(x, shares), 1e-8)
+    weights = oracles.memberships(np.c_[d2, np.full(len(x), np.quantile(d2.min(1), 0.9))], 1.1)[:, :-1] ** 1.1
+    assert_parameters(model, oracles.update(x, weights), 1e-8)
 
 
 def test_fuzzy_c_means_matches_the_equations():
     x = clusters()
     model, (_, means, _) = one_step(FCM, x, m=1.5)
-    shares = oracles.memberships(((x[:, None] - means) ** 2).sum(-1), 1.5) ** 1.5
-    np.testing.assert_allclose(model.means_, oracles.update(x, shares)[1], atol=1e-8)
+    weights = oracles.memberships(((x[:, None] - means) ** 2).sum(-1), 1.5) ** 1.5
+    np.testing.assert_allclose(model.means_, oracles.update(x, weights)[1], atol=1e-8)
     d2 = ((x[:, None] - model.means_) ** 2).sum(-1)
     np.testing.assert_allclose(-model.score_samples(x), (oracles.memberships(d2, 1.5) ** 1.5 * d2).sum(1), atol=1e-8)
 

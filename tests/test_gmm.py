@@ -74,11 +74,13 @@ def test_floors_hold_on_repeated_frames_and_a_constant_feature(estimator, kind):
 @pytest.mark.parametrize("parts", ["m", "mw", "mv", "mwv"])
 def test_map_adaptation_matches_reynolds_equations(parts):
     ubm, x = GMM(4).fit(clusters()), clusters(60) + 0.5
-    shares = ubm.predict_proba(x)
-    counts = shares.sum(0)[:, None]
+    responsibilities = ubm.predict_proba(x)
+    counts = responsibilities.sum(0)[:, None]
     alpha = counts / (counts + 16)
-    means = alpha * (shares.T @ x) / counts + (1 - alpha) * ubm.means_
-    variances = alpha * (shares.T @ x**2) / counts + (1 - alpha) * (ubm.covariances_ + ubm.means_**2) - means**2
+    means = alpha * (responsibilities.T @ x) / counts + (1 - alpha) * ubm.means_
+    variances = (
+        alpha * (responsibilities.T @ x**2) / counts + (1 - alpha) * (ubm.covariances_ + ubm.means_**2) - means**2
+    )
     weights = (alpha * counts / len(x) + (1 - alpha) * ubm.weights_[:, None])[:, 0]
     adapted = ubm.adapt(x, 16, parts)
     np.testing.assert_allclose(adapted.means_, means, atol=1e-9)

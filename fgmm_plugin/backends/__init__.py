@@ -1,15 +1,25 @@
-"""Back-ends: what turns frames into speaker models, and models into scores."""
+"""Back-ends: what turns frames into speaker models, and models into scores.
+
+    contract.py, training_set.py, check.py     what any back-end does, what it is given, and a test of that
+    mixture.py, type2.py, session.py           back-ends with a mixture for each speaker
+    embedding.py, comparers.py                 the back-end with a vector for each speaker
+    encoders.py, ivector.py, networks.py       where those vectors come from; brain.py trains the networks
+    ubm.py, subspace.py                        what the mixture back-ends and i-vectors have in common
+
+Shapes are written with T frames, D features, C components, M models, U utterances and embeddings of size E.
+"""
 
 from ..mixture.precision import full_precision
 from .check import check_backend
 from .comparers import PLDA, Cosine
-from .contract import Backend, TrainingSet
+from .contract import Backend
 from .embedding import EmbeddingBackend
 from .encoders import Encoder, FunctionEncoder, Resemblyzer
 from .ivector import IVector
 from .mixture import MixtureBackend
 from .networks import PretrainedNetwork, TrainedNetwork
 from .session import SessionBackend
+from .training_set import TrainingSet
 from .type2 import Type2Backend
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Ways to compare an enrolled vector with a test vector."""
+"""Ways to compare an enrolled embedding with a test embedding."""
 
 import torch
 from torch import Tensor
@@ -8,48 +8,59 @@ from ..errors import InputError, check_range
 from ..runtime.stateful import Stateful
 
 MIN_PLDA_SPEAKERS = 10
+MIN_VARIANCE = 1e-12
 
 
 class Cosine(Stateful):
-    """The cosine; with `centre`, after taking away the background's mean vector."""
+    """The cosine; with `centre`, after taking away the background's mean embedding."""
 
-    mean: Tensor
+    mean: Tensor  # [E]
 
     def __init__(self, centre: bool = True) -> None:
         super().__init__()
-        self.learns = centre
+        self.centre = centre
         self.declare("mean")
 
+    @property
+    def needs_fitting(self) -> bool:
+        return self.centre
+
     def check(self, n_speakers: int) -> None:
-        """Raise now if `fit` could not work, before an encoder is trained for nothing."""
+        """Raise now if `fit` could not work on this many speakers, before an encoder is trained for nothing."""
 
-    def fit(self, vectors: Tensor, speakers: Tensor) -> None:
-        self.mean = vectors.mean(0).to(self.mean.device)
+    def fit(self, embeddings: Tensor, speakers: Tensor) -> None:
+        """From background embeddings [N, E], and each one's speaker as a number, [N]."""
+        self.mean = embeddings.mean(0).to(self.mean.device)
 
-    def project(self, vectors: Tensor) -> Tensor:
-        vectors = vectors.to(self.mean.device, torch.float64)
-        return normalize(vectors - self.mean if self.learns else vectors, dim=-1)
+    def project(self, embeddings: Tensor) -> Tensor:
+        """Embeddings [N, E] -> the space in which they are averaged and compared: here, centred and of length 1."""
+        embeddings = embeddings.to(self.mean.device, torch.float64)
+        if self.centre:
+            embeddings = embeddings - self.mean
+        return normalize(embeddings, dim=-1)
 
     def forward(self, tests: Tensor, models: Tensor) -> Tensor:
-        """Averages of projected vectors, [U, E] and [M, E] -> [U, M]."""
+        """Averages of projected embeddings, [U, E] and [M, E] -> scores [U, M]."""
         return normalize(tests, dim=-1) @ normalize(models, dim=-1).T
 
 
 class PLDA(Cosine):
     """LDA, then two-covariance PLDA. One projection makes both covariances diagonal, so scoring is a product.
 
+    lda_dim: the most dimensions to keep, L.
     shrinkage: draws both covariances towards a sphere, since few speakers estimate them badly.
     """
 
-    projection: Tensor
-    between: Tensor
-    offset: Tensor
+    offset: Tensor  # [E]: the mean of the speakers' means
+    projection: Tensor  # [E, L]: after it, the within-speaker covariance is I
+    between: Tensor  # [L]: and the between-speaker covariance has this diagonal
 
     def __init__(self, lda_dim: int = 150, shrinkage: float = 0.2) -> None:
         super().__init__()
         check_range("lda_dim", lda_dim, 1, whole=True)
         check_range("shrinkage", shrinkage, 1e-6, 1)
-        self.lda_dim, self.shrinkage = lda_dim, shrinkage
+        self.lda_dim = lda_dim
+        self.shrinkage = shrinkage
         self.declare("projection", "between", "offset")
 
     def check(self, n_speakers: int) -> None:
@@ -59,31 +70,47 @@ class PLDA(Cosine):
                 "add background speech or use --comparer cosine"
             )
 
-    def fit(self, vectors: Tensor, speakers: Tensor) -> None:
-        counts = speakers.bincount().to(self.mean.device)
-        self.check(len(counts))
-        if len(vectors) < 2 * len(counts):
+    def fit(self, embeddings: Tensor, speakers: Tensor) -> None:
+        speakers = speakers.to(self.mean.device)
+        counts = speakers.bincount()
+        n_speakers = len(counts)
+        self.check(n_speakers)
+        if len(embeddings) < 2 * n_speakers:
             raise InputError("PLDA needs two or more pieces of speech for each background speaker")
-        super().fit(vectors, speakers)
-        vectors, speakers = super().project(vectors), speakers.to(counts.device)
-        centres = vectors.new_zeros(len(counts), vectors.shape[1]).index_add_(0, speakers, vectors) / counts[:, None]
-        within = self._shrunk((vectors - centres[speakers]).T.cov(correction=len(counts)))
-        whiten = torch.linalg.cholesky(within).inverse()
-        values, directions = torch.linalg.eigh(whiten @ self._shrunk(centres.T.cov()) @ whiten.T)
-        self.between = values[-self.lda_dim :].clone()
-        self.projection = whiten.T @ directions[:, -self.lda_dim :]
-        self.offset = centres.mean(0)
+        super().fit(embeddings, speakers)
+        normalised = super().project(embeddings)
 
-    def project(self, vectors: Tensor) -> Tensor:
-        return (super().project(vectors) - self.offset) @ self.projection
+        speaker_sums = normalised.new_zeros(n_speakers, normalised.shape[1]).index_add_(0, speakers, normalised)
+        speaker_means = speaker_sums / counts[:, None]
+        residuals = normalised - speaker_means[speakers]
+        within = self._shrink(residuals.T.cov(correction=n_speakers))
+        between = self._shrink(speaker_means.T.cov())
+
+        whiten = torch.linalg.cholesky(within).inverse()
+        variances, directions = torch.linalg.eigh(whiten @ between @ whiten.T)  # in rising order
+        self.offset = speaker_means.mean(0)
+        self.projection = whiten.T @ directions[:, -self.lda_dim :]
+        self.between = variances[-self.lda_dim :].clone()
+
+    def project(self, embeddings: Tensor) -> Tensor:
+        """[N, E] -> [N, L]."""
+        return (super().project(embeddings) - self.offset) @ self.projection
 
     def forward(self, tests: Tensor, models: Tensor) -> Tensor:
-        """log N([t, m]; same speaker) - log N(t) - log N(m), where the within-speaker variance is 1."""
-        total, joint = 1 + self.between, 1 + 2 * self.between
-        square = 0.5 * (1 / total - total / joint)
-        constant = (total.log() - 0.5 * joint.log()).sum()
-        return (tests * self.between / joint) @ models.T + (tests**2 @ square)[:, None] + models**2 @ square + constant
+        """log N([t, m]; same speaker) - log N(t) - log N(m), for [U, L] and [M, L] -> [U, M].
 
-    def _shrunk(self, covariance: Tensor) -> Tensor:
-        sphere = covariance.diagonal().mean().clamp(min=1e-12).expand(len(covariance)).diag()
+        In each dimension, t and m have the variance 1 + between, and for one speaker the covariance `between`.
+        """
+        variance = 1 + self.between
+        determinant = 1 + 2 * self.between
+        square_weights = 0.5 * (1 / variance - variance / determinant)
+        cross_terms = (tests * self.between / determinant) @ models.T
+        test_terms = tests**2 @ square_weights
+        model_terms = models**2 @ square_weights
+        constant = (variance.log() - 0.5 * determinant.log()).sum()
+        return cross_terms + test_terms[:, None] + model_terms + constant
+
+    def _shrink(self, covariance: Tensor) -> Tensor:
+        mean_variance = covariance.diagonal().mean().clamp(min=MIN_VARIANCE)
+        sphere = mean_variance.expand(len(covariance)).diag()
         return covariance.lerp(sphere, self.shrinkage)

@@ -1,5 +1,6 @@
 """The embedding back-end: encode, average, compare."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,15 +11,18 @@ from ..errors import check_choice, check_range
 from ..mixture.precision import full_precision, full_precision_layers
 from ..runtime.progress import progress
 from .comparers import PLDA, Cosine
-from .contract import Backend, TrainingSet
+from .contract import Backend
 from .encoders import Encoder
+from .training_set import TrainingSet
 
 MAX_TRAINING_PIECES = 200_000
 
 
 class EmbeddingBackend(Backend):
-    """comparer: "cosine", "raw_cosine" (not centred on the background's mean) or "plda".
+    """A model is the mean of a speaker's embeddings, in the comparer's space.
 
+    comparer: "cosine", "raw_cosine" (not centred on the background's mean) or "plda".
+    lda_dim: see `PLDA`.
     piece_frames: the length that background speech is cut to for the comparer, in the front end's frames.
     window_pieces: a recording longer than this many pieces is encoded in windows, which bounds memory.
     """
@@ -35,49 +39,56 @@ class EmbeddingBackend(Backend):
         super().__init__(**common)
         check_choice("comparer", comparer, ("cosine", "raw_cosine", "plda"))
         check_range("window_pieces", window_pieces, 1, whole=True)
-        self.window_pieces = window_pieces
-        self.encoder, self.piece_frames = encoder, piece_frames
+        self.encoder = encoder
         self.comparer = PLDA(lda_dim) if comparer == "plda" else Cosine(centre=comparer == "cosine")
+        self.piece_frames = piece_frames
+        self.window_pieces = window_pieces
         self.eval()
 
     def fit(self, training: TrainingSet) -> None:
-        self.comparer.check(len(set(training.speakers)) if training.is_background else 0)
+        self.comparer.check(training.n_background_speakers)
         self.encoder.fit(training)
         self.eval()
-        if self.comparer.learns:
+        if self.comparer.needs_fitting:
             pieces, speakers = training.pieces(self.piece_frames, MAX_TRAINING_PIECES)
-            self.comparer.fit(self._vectors(pieces, training).double(), speakers)
+            self.comparer.fit(self._background_embeddings(pieces, training).double(), speakers)
 
     @full_precision
     @full_precision_layers
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
-        windows = frames.tensor_split(-(-len(frames) // (self.window_pieces * self.piece_frames)))
-        return torch.stack([self.encoder(window) for window in windows]).float().cpu()
+        """One utterance's frames [T, D] -> an embedding for each window, [windows, E], on the CPU."""
+        n_windows = math.ceil(len(frames) / (self.window_pieces * self.piece_frames))
+        embeddings = [self.encoder(window) for window in frames.tensor_split(n_windows)]
+        return torch.stack(embeddings).float().cpu()
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
-        return torch.stack([self.comparer.project(vectors).mean(0) for vectors in speakers])
+        return torch.stack([self.comparer.project(embeddings).mean(0) for embeddings in speakers])
 
     def score(self, utterances: Sequence[Tensor], models: Tensor) -> Tensor:
-        tests = self.enroll(utterances)
+        tests = self.enroll(utterances)  # a test is averaged just as a speaker is
         return self.comparer(tests, models.to(tests))[..., None]
 
     def summary(self) -> dict[str, Any]:
         return self.encoder.summary() | {"pretrained": self.encoder.pretrained}
 
-    def _vectors(self, pieces: Sequence[Tensor], training: TrainingSet) -> Tensor:
-        entry = training.checkpoint("vectors", EmbeddingBackend, self.encoder, self.piece_frames)
-        cached = entry.load() if entry else None
-        training.processes.wait()
+    def _background_embeddings(self, pieces: Sequence[Tensor], training: TrainingSet) -> Tensor:
+        """[N, E], from the cache if it has them."""
+        processes = training.processes
+        checkpoint = training.checkpoint("embeddings", type(self), self.encoder, self.piece_frames, self.window_pieces)
+        cached = checkpoint.load() if checkpoint else None
+        # No process may write before all have read, or only some would go on to encode.
+        processes.wait()
         if cached:
-            return cached["vectors"]
-        with progress("Background embeddings", total=len(training.processes.share(pieces))) as bar:
+            return cached["embeddings"]
 
-            def encode(frames: Tensor) -> Tensor:
+        with progress("Background embeddings", total=len(processes.share(pieces))) as bar:
+
+            def encode_piece(frames: Tensor) -> Tensor:
                 bar.update()
                 return self.encode(frames)[0]
 
-            vectors = torch.stack(training.processes.map(encode, pieces))
-        if entry and training.processes.is_main:
-            entry.save({"vectors": vectors})
-        return vectors
+            embeddings = torch.stack(processes.map(encode_piece, pieces))
+        if checkpoint and processes.is_main:
+            checkpoint.save({"embeddings": embeddings})
+        return embeddings

@@ -1,4 +1,4 @@
-"""Encoders: from an utterance's frames to one vector."""
+"""Encoders: from an utterance's frames to one embedding."""
 
 import atexit
 import shutil
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..errors import InputError, check_choice
 from ..runtime.stateful import Stateful
-from .contract import TrainingSet
+from .training_set import TrainingSet
 
 LEVEL_DBFS = -26
 
@@ -28,6 +28,7 @@ class Encoder(Stateful):
         """Learn from the background speech, if there is anything to learn."""
 
     def summary(self) -> dict[str, Any]:
+        """What results.json says of the training."""
         return {}
 
 
@@ -41,7 +42,9 @@ class FunctionEncoder(Encoder):
         self.function = function
 
     def forward(self, samples: Tensor) -> Tensor:
-        return torch.as_tensor(self.function(samples[:, 0].numpy())).flatten()
+        """[samples, 1] -> [E]."""
+        embedding = self.function(samples[:, 0].numpy())
+        return torch.as_tensor(embedding).flatten()
 
 
 class Resemblyzer(torch.nn.Module):
@@ -67,6 +70,7 @@ class Resemblyzer(torch.nn.Module):
         self.network = VoiceEncoder("cpu", verbose=False)
 
     def forward(self, waveform: np.ndarray) -> np.ndarray:
+        """[samples] -> [256]."""
         from resemblyzer import normalize_volume, preprocess_wav, trim_long_silences
 
         if self.preprocessing == "makers":

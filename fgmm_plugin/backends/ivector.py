@@ -6,36 +6,48 @@ from torch import Tensor
 
 from ..errors import InputError, check_range
 from ..mixture import GMM
-from .contract import TrainingSet
 from .encoders import Encoder
-from .subspace import Offsets, gram, posterior, train_loadings, training_offsets
+from .subspace import BaumWelchStatistics, factor_posterior, gram_matrices, train_loadings, training_statistics
+from .training_set import TrainingSet
 from .ubm import UBM
 
 
 class IVector(Encoder):
-    loadings: Tensor
-    grams: Tensor
+    """Frames [T, D] -> an i-vector [rank].
+
+    estimator: the UBM's settings.
+    iterations: of EM for the total-variability matrix.
+    piece_frames: the length that background speech is cut to for that.
+    """
+
+    loadings: Tensor  # [C, D, rank]: the total-variability matrix
+    grams: Tensor  # [C, rank, rank]
 
     def __init__(self, estimator: GMM, rank: int = 100, iterations: int = 8, piece_frames: int = 300) -> None:
         super().__init__()
         check_range("the i-vector's rank", rank, 1, 2000, whole=True)
         check_range("the i-vector's iterations", iterations, 1, whole=True)
-        self.ubm, self.rank, self.iterations, self.piece_frames = (UBM(estimator), rank, iterations, piece_frames)
+        self.ubm = UBM(estimator)
+        self.rank = rank
+        self.iterations = iterations
+        self.piece_frames = piece_frames
         self.declare("loadings", "grams")
 
     def fit(self, training: TrainingSet) -> None:
         self.ubm.fit(training)
-        offsets, _ = training_offsets(self.ubm.estimator, training, self.piece_frames)
-        if len(offsets.counts) <= self.rank:
+        pieces, _ = training_statistics(self.ubm.estimator, training, self.piece_frames)
+        if len(pieces) <= self.rank:
             raise InputError(
-                f"{len(offsets.counts)} pieces of background speech are too few for i-vectors of rank {self.rank}; "
+                f"{len(pieces)} pieces of background speech are too few for i-vectors of rank {self.rank}; "
                 "add speech or lower --ivector_rank"
             )
-        self.loadings = train_loadings(offsets, self.rank, self.iterations, self.ubm.template.random_state or 0)
-        self.grams = gram(self.loadings)
+        self.loadings = train_loadings(pieces, self.rank, self.iterations, self.ubm.seed)
+        self.grams = gram_matrices(self.loadings)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return posterior(Offsets.of(self.ubm.estimator, [frames]), self.loadings, self.grams)[0][0]
+        statistics = BaumWelchStatistics.of(self.ubm.estimator, [frames])
+        factors, _ = factor_posterior(statistics, self.loadings, self.grams)
+        return factors[0]
 
     def summary(self) -> dict[str, Any]:
         return self.ubm.summary()

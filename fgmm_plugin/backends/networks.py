@@ -1,5 +1,6 @@
 """SpeechBrain's speaker networks as encoders: trained here, or with published weights."""
 
+import math
 import pickle
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import InputError, check_range
+from ..errors import InputError, check_range, one_line
 from ..runtime.files import file_digest
-from .contract import TrainingSet
 from .encoders import Encoder
+from .training_set import TrainingSet
 
 MIN_SPEAKERS = 8
 # The networks' dilated convolutions reflect this many frames at the edges.
 MIN_FRAMES = 16
 WEIGHTS = "embedding_model.ckpt"
-HUB_TIMEOUT = 10
+HUB_TIMEOUT_SECONDS = 10
+MAX_ERROR_LENGTH = 200
 
 
 class Network(Encoder):
@@ -31,11 +33,12 @@ class Network(Encoder):
         return next(self.parameters()).device
 
     def forward(self, frames: Tensor) -> Tensor:
-        frames = frames.repeat(-(-MIN_FRAMES // len(frames)), 1).to(self.device)
-        # SpeechBrain's statistics pooling adds a little noise, also at inference.
-        with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+        repeats = math.ceil(MIN_FRAMES / len(frames))
+        frames = frames.repeat(repeats, 1).to(self.device)
+        # SpeechBrain's statistics pooling adds a little noise, also at inference. A fixed seed makes it repeatable.
+        with torch.random.fork_rng([self.device] if frames.is_cuda else []):
             torch.default_generator.manual_seed(0)
-            if self.device.type == "cuda":
+            if frames.is_cuda:
                 torch.cuda.manual_seed(0)
             return self.network(frames[None]).flatten()
 
@@ -43,7 +46,7 @@ class Network(Encoder):
 class TrainedNetwork(Network):
     """Learns to tell the background speakers apart, from `epochs` x `steps` batches of random crops."""
 
-    losses: Tensor
+    losses: Tensor  # [epochs]
 
     def __init__(
         self,
@@ -56,17 +59,22 @@ class TrainedNetwork(Network):
         seed: int = 0,
     ) -> None:
         super().__init__(network)
-        for name, value in {"epochs": epochs, "steps": steps, "batch_size": batch_size}.items():
-            check_range(name, value, 1 + (name == "batch_size"), whole=True)
+        check_range("epochs", epochs, 1, whole=True)
+        check_range("steps", steps, 1, whole=True)
+        check_range("batch_size", batch_size, 2, whole=True)  # batch normalisation needs two
         check_range("crop_frames", crop_frames, MIN_FRAMES, whole=True)
-        self.epochs, self.steps, self.batch_size, self.crop_frames = epochs, steps, batch_size, crop_frames
-        self.learning_rate, self.seed = learning_rate, seed
+        self.epochs = epochs
+        self.steps = steps
+        self.batch_size = batch_size
+        self.crop_frames = crop_frames
+        self.learning_rate = learning_rate
+        self.seed = seed
         self.declare("losses")
 
     def fit(self, training: TrainingSet) -> None:
-        from .brain import train
+        from .brain import train  # only training needs SpeechBrain's losses
 
-        count = len(set(training.speakers)) if training.is_background else 0
+        count = training.n_background_speakers
         if count < MIN_SPEAKERS:
             raise InputError(
                 f"training an encoder needs at least {MIN_SPEAKERS} background speakers and there are {count}; "
@@ -94,29 +102,35 @@ class PretrainedNetwork(Network):
         self.source_digest = file_digest(local) if local.is_file() else None
 
     def fit(self, training: TrainingSet) -> None:
-        path = self._fetch()
+        path = self._find_weights()
         try:
             self.network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
         except (RuntimeError, OSError, EOFError, TypeError, pickle.UnpicklingError) as error:
-            detail = " ".join(str(error).split())[:200]
+            detail = one_line(error)[:MAX_ERROR_LENGTH]
             raise InputError(f"{path}: not weights for this network; set its sizes to the model's ({detail})") from None
 
-    def _fetch(self) -> Path:
+    def _find_weights(self) -> Path:
         folder = Path(self.source).expanduser()
         if (folder / WEIGHTS).is_file():
             return folder / WEIGHTS
-        if folder.exists() or self.source.count("/") != 1 or self.source.startswith(("/", ".", "~")):
+        looks_like_hub_name = self.source.count("/") == 1 and not self.source.startswith(("/", ".", "~"))
+        if folder.exists() or not looks_like_hub_name:
             raise InputError(f"{folder}: not a folder that holds {WEIGHTS}")
-        import huggingface_hub as hub
+        return _download_weights(self.source)
 
-        try:
-            if isinstance(cached := hub.try_to_load_from_cache(self.source, WEIGHTS), str):
-                return Path(cached)
-            # Asked once first, since the download itself retries for a long time when there is no network.
-            hub.get_hf_file_metadata(hub.hf_hub_url(self.source, WEIGHTS), timeout=HUB_TIMEOUT)
-            return Path(hub.hf_hub_download(self.source, WEIGHTS))
-        except Exception as error:  # the client's errors have no common base
-            raise InputError(
-                f"could not download {self.source} ({type(error).__name__}). Put its {WEIGHTS}, from "
-                f"https://huggingface.co/{self.source}, in a folder and pass --source FOLDER"
-            ) from None
+
+def _download_weights(name: str) -> Path:
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(name, WEIGHTS)
+        if isinstance(cached, str):
+            return Path(cached)
+        # Asked once first, since the download itself retries for a long time when there is no network.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS), timeout=HUB_TIMEOUT_SECONDS)
+        return Path(hub.hf_hub_download(name, WEIGHTS))
+    except Exception as error:  # the client's errors have no common base
+        raise InputError(
+            f"could not download {name} ({type(error).__name__}). Put its {WEIGHTS}, from "
+            f"https://huggingface.co/{name}, in a folder and pass --source FOLDER"
+        ) from None

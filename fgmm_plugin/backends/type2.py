@@ -18,8 +18,11 @@ class Type2Backend(MixtureBackend):
 
     k_grid: values of k to try on development trials, unless `k` is given. With neither, k is the estimator's.
     k_from_counts: a mean's uncertainty shrinks with the n enrolment frames behind it, as its standard error does:
-        to k sqrt(relevance / (n + relevance)). The UBM's means are then certain.
+        to k sqrt(relevance / (n + relevance)). The UBM's means are then certain, and a model ends with that
+        root for each component.
     """
+
+    k: Tensor
 
     def __init__(
         self,
@@ -35,18 +38,23 @@ class Type2Backend(MixtureBackend):
         if k_from_counts and estimator.uncertainty != "mean":
             raise InputError("k_from_counts is for uncertain means")
         self.k_from_counts = k_from_counts
-        self.k_grid = [k] if k is not None else list(k_grid) or [estimator.k]
+        if k is not None:
+            self.k_grid = [k]
+        elif len(k_grid) > 0:
+            self.k_grid = list(k_grid)
+        else:
+            self.k_grid = [estimator.k]
         for value in self.k_grid:
             check_uncertainty(estimator.uncertainty, value, estimator.covariance_type)
-        self.k: Tensor
         self.register_buffer("k", torch.tensor(self.k_grid[0], dtype=torch.float64))
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         models = super().enroll(speakers)
         if not self.k_from_counts:
             return models
-        counts = self.ubm.estimator.statistics(speakers).sums[..., 0]
-        return torch.cat([models, (self.relevance / (counts + self.relevance)).sqrt()], 1)
+        occupancies = self.ubm.estimator.statistics(speakers).occupancies
+        k_scales = (self.relevance / (occupancies + self.relevance)).sqrt()
+        return torch.cat([models, k_scales], 1)
 
     def tune(self, loss: Callable[[], float]) -> None:
         def loss_at(k: float) -> float:
@@ -54,18 +62,21 @@ class Type2Backend(MixtureBackend):
             return loss()
 
         if len(self.k_grid) > 1:
-            self.k.fill_(min(self.k_grid, key=loss_at))
+            best_k = min(self.k_grid, key=loss_at)
+            self.k.fill_(best_k)
 
     def interval(self, utterance: Tensor, model: Tensor) -> tuple[float, float]:
-        lower, upper = mean_scores(self.bank(model[None]), [utterance])[0, 1].tolist()
+        _ubm_bounds, speaker_bounds = mean_scores(self.bank(model[None]), [utterance])[0]
+        lower, upper = speaker_bounds.tolist()
         return lower, upper
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"k": float(self.k)}
 
     def bank(self, models: Tensor) -> Bank:
-        doubt = None
-        if self.k_from_counts:
-            models, doubt = models.to(self.ubm.device).tensor_split([-self.ubm.n_components], 1)
-            doubt = torch.cat([torch.zeros_like(doubt[:1]), doubt])
-        return self.ubm.estimator.set_params(k=float(self.k)).interval_bank(self.mixtures(models), doubt=doubt)
+        estimator = self.ubm.estimator.set_params(k=float(self.k))
+        if not self.k_from_counts:
+            return estimator.interval_bank(self.mixtures(models))
+        parameters, speaker_scales = models.to(self.ubm.device).tensor_split([-self.ubm.n_components], 1)
+        ubm_scales = torch.zeros_like(speaker_scales[:1])
+        return estimator.interval_bank(self.mixtures(parameters), k_scales=torch.cat([ubm_scales, speaker_scales]))

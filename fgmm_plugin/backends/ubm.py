@@ -5,86 +5,134 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..errors import InputError, check_range
 from ..mixture import GMM
 from ..mixture.estimators import State
 from ..runtime.progress import progress
 from ..runtime.stateful import Stateful
-from .contract import TrainingSet
+from .training_set import TrainingSet
 
 CHECKPOINT_SECONDS = 2.0
-MIN_COMPONENTS, OWN_MODEL_SPEAKERS = 32, 8
+# Scarce training speech never halves a UBM of this size or less.
+MIN_COMPONENTS = 32
+# Without background speech, the UBM is sized for this many speakers' frames, however many there are.
+SIZED_FOR_SPEAKERS = 8
 
 
 class UBM(Stateful):
-    """frames_per_component: with fewer training frames than this for each, the components are halved."""
+    """Its buffers are the estimator's `state_`.
+
+    estimator: the settings to train with. It is never fitted itself.
+    frames_per_component: with fewer training frames than this for each, the components are halved.
+    """
+
+    weights: Tensor
+    objective: Tensor
+    m: Tensor  # empty unless the estimator chooses one
 
     def __init__(self, estimator: GMM, frames_per_component: int = 0) -> None:
         super().__init__()
         check_range("frames_per_component", frames_per_component, 0, whole=True)
-        self.template, self.frames_per_component = estimator, frames_per_component
+        self.template = estimator
+        self.frames_per_component = frames_per_component
         self.declare("weights", "means", "covariances", "variance", "variance_floor", "objective", "m", "noise")
 
     @property
     def device(self) -> torch.device:
-        return self.get_buffer("means").device
+        return self.weights.device
+
+    @property
+    def is_trained(self) -> bool:
+        return len(self.weights) > 0
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights) if self.is_trained else self.template.n_components
+
+    @property
+    def seed(self) -> int:
+        """For whatever is trained on top of this UBM."""
+        return self.template.random_state or 0
 
     @property
     def estimator(self) -> Any:
         """The fitted estimator, as a view of this module's buffers."""
-        if not self.get_buffer("means").numel():
+        if not self.is_trained:
             raise InputError("the back-end is not trained yet: call fit, or load a checkpoint")
         estimator = self.untrained()
         estimator.state_ = dict(self.named_buffers(remove_duplicate=False))
         return estimator
 
     def untrained(self) -> GMM:
+        """A new estimator of this UBM's kind and size, on its device."""
         return replace(self.template, n_components=self.n_components, device=str(self.device))
-
-    @property
-    def n_components(self) -> int:
-        return len(self.get_buffer("weights")) or self.template.n_components
 
     def fit(self, training: TrainingSet) -> None:
         """Systems with the same data and trainer find the same checkpoint, so they share one UBM."""
-        size, frames = self.template.n_components, training.frames.shape[0]
-        if not training.is_background:
-            # Speakers' own models will be of this size too, so the number of speakers must not swell it.
-            frames = OWN_MODEL_SPEAKERS * frames // len(set(training.speakers))
-        while size > MIN_COMPONENTS and size * self.frames_per_component > frames:
-            size //= 2
-        trainer, processes = replace(self.untrained(), n_components=size).trainer(), training.processes
-        entry = replace(training, copies=()).checkpoint("ubm", UBM, type(trainer), trainer.get_params())
-        resume = entry.load() if entry else None
-        processes.wait()
-        reused = float(resume.pop("seconds")) if resume else 0.0
-        if training.cache:
-            training.cache.shared_work.reused_seconds += reused
-        started = saved = time.monotonic()
-
-        def save(state: State) -> None:
-            nonlocal saved
-            saved = time.monotonic()
-            if entry and processes.is_main:
-                entry.save(state | {"seconds": torch.tensor(reused + saved - started)})
-
-        def checkpoint(state: State) -> None:
-            bar.update()
-            if time.monotonic() - saved > CHECKPOINT_SECONDS:
-                save(state)
-
+        trainer = replace(self.untrained(), n_components=self._size_for(training)).trainer()
+        checkpoint = _Checkpoint(training, trainer)
         with progress("Background model") as bar:
+
+            def on_iteration(state: State) -> None:
+                bar.update()
+                checkpoint.save_if_due(state)
+
+            # Recipes stop early on purpose. `summary` says whether training converged.
             trainer.fit(
-                training.frames, processes=processes, resume=resume, on_iteration=checkpoint, warn_at_max_iter=False
+                training.frames,
+                processes=training.processes,
+                resume=checkpoint.restored,
+                on_iteration=on_iteration,
+                warn_at_max_iter=False,
             )
-        save(trainer.state_)
+        checkpoint.save(trainer.state_)
         self.load_state_dict(trainer.state_, strict=False)
 
     def summary(self) -> dict[str, Any]:
-        fuzziness = {"m": float(m)} if (m := self.get_buffer("m")).numel() else {}
-        return {
+        summary = {
             "n_components": self.n_components,
             "converged": self.estimator.converged_,
-            "objective": self.get_buffer("objective").tolist(),
-        } | fuzziness
+            "objective": self.objective.tolist(),
+        }
+        if self.m.numel() > 0:
+            summary["m"] = float(self.m)
+        return summary
+
+    def _size_for(self, training: TrainingSet) -> int:
+        n_frames = training.frames.shape[0]
+        if not training.is_background:
+            # Each speaker's model will be of this size too, so the number of speakers must not swell it.
+            n_frames = SIZED_FOR_SPEAKERS * n_frames // training.n_speakers
+        size = self.template.n_components
+        while size > MIN_COMPONENTS and size * self.frames_per_component > n_frames:
+            size //= 2
+        return size
+
+
+class _Checkpoint:
+    """A UBM's training state in the cache, with the seconds that it took, which count for each system that uses it."""
+
+    def __init__(self, training: TrainingSet, trainer: GMM) -> None:
+        without_copies = replace(training, copies=())  # a UBM never sees them
+        self.entry = without_copies.checkpoint("ubm", UBM, type(trainer), trainer.get_params())
+        self.is_writer = training.processes.is_main
+        self.restored = self.entry.load() if self.entry else None
+        # No process may write before all have read, or they would resume from different iterations.
+        training.processes.wait()
+        self.restored_seconds = float(self.restored.pop("seconds")) if self.restored else 0.0
+        if training.cache:
+            training.cache.shared_work.reused_seconds += self.restored_seconds
+        self.started_at = time.monotonic()
+        self.saved_at = self.started_at
+
+    def save_if_due(self, state: State) -> None:
+        if time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+            self.save(state)
+
+    def save(self, state: State) -> None:
+        self.saved_at = time.monotonic()
+        if self.entry and self.is_writer:
+            seconds = self.restored_seconds + self.saved_at - self.started_at
+            self.entry.save(state | {"seconds": torch.tensor(seconds)})

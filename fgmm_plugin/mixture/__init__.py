@@ -1,4 +1,21 @@
-"""The mathematics of mixtures. It knows tensors, not files or speakers."""
+"""The mathematics of mixtures. It knows tensors, not files or speakers.
+
+Every model here is a distance and a membership rule, run through one training loop. To read it with the papers open:
+
+    parameters.py       a mixture, and the distances (3.3), (3.6), (4.2)
+    memberships.py      the posterior (2.5) and the fuzzy membership (3.4)
+    statistics.py       the E step
+    updates.py          the M step (2.6)-(2.8), (4.6)-(4.11), and MAP adaptation
+    training.py         the loop of algorithms 1 to 3
+    type2.py            Gayathri's bounds (8)-(13)
+    estimators.py       GMM, with scikit-learn's interface; fuzzy.py has its subclasses
+
+Training starts from summary.py, outliers.py and initialisation.py, and scoring.py scores many models at once. The
+rest is there for speed and precision.
+
+Equation numbers are those of Tran, Le and Wagner (1998) unless marked otherwise. Shapes are written with T frames,
+D features, C components, M models and U utterances.
+"""
 
 from .estimators import GMM, CollapseWarning, ConvergenceWarning
 from .fuzzy import FCM, FGMM, T2FGMM, GustafsonKessel

@@ -23,8 +23,14 @@ from .scoring import Bank
 from .training import Rule
 from .type2 import BANKS, check_uncertainty
 
+# How many frames of the sample m and the noise distance are chosen from.
 PROBE_FRAMES = 4096
 MIN_M = 1.0001
+
+
+def fuzziness(median_distance: float, tau: float) -> float:
+    """m = 1 + tau / (the median distance to the nearest component), kept above 1 and at most 2."""
+    return max(MIN_M, 1 + tau / max(median_distance, tau))
 
 
 @dataclass(eq=False)
@@ -56,6 +62,7 @@ class FGMM(GMM):
 
     @property
     def m_(self) -> float:
+        """The degree of fuzziness that training used."""
         return float(self.state_["m"])
 
     def _default_variance_floor(self) -> float:
@@ -65,19 +72,19 @@ class FGMM(GMM):
         shift = unit_free_shift(self.state_["variance_floor"]) if self.distance == "unit_free" else 0.0
         return partial(density_distance, shift=shift)
 
-    def _nearest(self, sample: Tensor) -> Tensor:
+    def _nearest_distances(self, sample: Tensor) -> Tensor:
         bank = Bank(self._distance()(self.mixture_[None]), Nearest(), self.centre_, sample.dtype)
         return -bank.frame_scores(sample[:PROBE_FRAMES]).flatten().double()
 
     def _choose_constants(self, sample: Tensor) -> State:
         self._check_step(sample)
-        nearest = self._nearest(sample)
-        m = self.m or max(MIN_M, 1 + self.tau / max(float(nearest.median()), self.tau))
+        nearest = self._nearest_distances(sample)
+        m = self.m or fuzziness(float(nearest.median()), self.tau)
         return {"m": nearest.new_tensor(m), "noise": nearest.quantile(self.noise_quantile)}
 
     def _check_step(self, sample: Tensor) -> None:
         if self.distance == "paper" and self.membership != "entropy":
-            check_distances_are_positive(self._nearest(sample))
+            check_distances_are_positive(self._nearest_distances(sample))
 
     def _collapse_cause(self) -> str | None:
         if self.membership == "entropy":
@@ -105,7 +112,8 @@ class T2FGMM(FGMM):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_uncertainty(self.uncertainty, self.k, self.covariance_type)
-        if not self.fuzzy and (self.m, self.distance, self.membership) != (None, "unit_free", "fuzzy"):
+        has_fuzzy_settings = self.m is not None or self.distance != "unit_free" or self.membership != "fuzzy"
+        if has_fuzzy_settings and not self.fuzzy:
             raise InputError("m, distance and membership apply only with fuzzy=True")
 
     @property
@@ -116,11 +124,13 @@ class T2FGMM(FGMM):
 
     def trainer(self) -> GMM:
         kind = FGMM if self.fuzzy else GMM
-        trainer = kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+        settings = {field.name: getattr(self, field.name) for field in fields(kind)}
+        trainer = kind(**settings)
         trainer.state_ = getattr(self, "state_", {})
         return trainer
 
     def fit(self, frames: Any, y: None = None, **options: Any) -> "T2FGMM":
+        """As `GMM.fit`. The uncertainty plays no part in training."""
         self.__post_init__()
         self.state_ = self.trainer().fit(frames, **options).state_
         return self
@@ -128,10 +138,15 @@ class T2FGMM(FGMM):
     def training_rule(self) -> Rule:
         return self.trainer().training_rule()
 
-    def interval_bank(self, mixtures: Mixture, dtype: torch.dtype = torch.float32, doubt: Tensor | None = None) -> Bank:
-        """doubt: for uncertain means, the share of k that each model's components have, [M, C]."""
-        k = self.k if doubt is None else self.k * doubt
+    def interval_bank(
+        self, mixtures: Mixture, dtype: torch.dtype = torch.float32, k_scales: Tensor | None = None
+    ) -> Bank:
+        """Stacked mixtures like this one, ready to give both bounds.
+
+        k_scales: for uncertain means, the fraction of k that each model's components have, [M, C].
+        """
         check_uncertainty(self.uncertainty, self.k, self.covariance_type)
+        k = self.k if k_scales is None else self.k * k_scales
         return BANKS[self.uncertainty](density_distance(mixtures), k, self.centre_, dtype)
 
     def score_bounds(self, frames: Any) -> Any:
@@ -139,7 +154,7 @@ class T2FGMM(FGMM):
         return self._score_frames(self.interval_bank, frames)
 
     def interval_length(self, frames: Any) -> Any:
-        """Gayathri's (14), [T]: the longer, the less sure the model is of the frame."""
+        """Gayathri's (14): upper - lower, [T]. The longer, the less sure the model is of the frame."""
         bounds = self.score_bounds(frames)
         return bounds[:, 1] - bounds[:, 0]
 
@@ -162,6 +177,7 @@ class FCM(GMM):
         check_choice("norm", self.norm, ("euclidean", "diagonal"))
 
     def _scale(self) -> Tensor | float:
+        """The diagonal of A."""
         return 1 / self.state_["variance"] if self.norm == "diagonal" else 1.0
 
     def _tolerance(self) -> float:

@@ -16,15 +16,24 @@ _ONE_CALLER = threading.Lock()
 
 
 @numba.njit(inline="always")
-def _add(row: np.ndarray, frames: np.ndarray, first: int, count: int, lower: np.ndarray, upper: np.ndarray) -> None:
-    slopes, intercepts, k, features = row[first:], row[len(frames) + first :], row[-2], frames[first:]
-    for t in range(frames.shape[1]):
-        far_sum, near_sum = lower[t], upper[t]
+def _subtract_squares(
+    row: np.ndarray, features: np.ndarray, first: int, count: int, lower: np.ndarray, upper: np.ndarray
+) -> None:
+    """Takes the terms of `count` features, from `first` on, off one component's bounds [T]."""
+    slopes = row[first:]
+    intercepts = row[len(features) + first :]
+    k = row[-2]
+    values = features[first:]
+    for t in range(features.shape[1]):
+        lower_sum = lower[t]
+        upper_sum = upper[t]
         for d in range(count):
-            far, near = _uncertain_mean(abs(slopes[d] * features[d, t] - intercepts[d]), k)
-            far_sum -= far
-            near_sum -= near
-        lower[t], upper[t] = far_sum, near_sum
+            z = abs(slopes[d] * values[d, t] - intercepts[d])
+            far, near = _uncertain_mean(z, k)
+            lower_sum -= far
+            upper_sum -= near
+        lower[t] = lower_sum
+        upper[t] = upper_sum
 
 
 def _compile_parallel(function: Callable[..., None]) -> Callable[..., None]:
@@ -35,23 +44,28 @@ def _compile_parallel(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @_compile_parallel
-def _fill(table: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
-    n_features, n_frames = frames.shape
-    for index in numba.prange(len(table)):
-        row, lower, upper = table[index], out[0, index], out[1, index]
+def _fill_bounds(table: np.ndarray, features: np.ndarray, bounds: np.ndarray) -> None:
+    n_features, n_frames = features.shape
+    for component in numba.prange(len(table)):
+        row = table[component]
         constant = row[-1]
+        lower = bounds[0, component]
+        upper = bounds[1, component]
         for t in range(n_frames):
-            lower[t] = upper[t] = constant
+            lower[t] = constant
+            upper[t] = constant
         # Four features a pass: the sums are then loaded and stored a quarter as often.
         for first in range(0, n_features - 3, 4):
-            _add(row, frames, first, 4, lower, upper)
+            _subtract_squares(row, features, first, 4, lower, upper)
         for first in range(n_features - n_features % 4, n_features):
-            _add(row, frames, first, 1, lower, upper)
+            _subtract_squares(row, features, first, 1, lower, upper)
 
 
-def uncertain_mean_distances(table: Tensor, frames: Tensor) -> Tensor:
-    out = table.new_empty(2, len(table), frames.shape[1])
+def uncertain_mean_distances(table: Tensor, features: Tensor) -> Tensor:
+    """`UncertainMeanBank.tensor_distances` for the CPU: [N, columns] and [D, T] -> [2, N, T]."""
+    bounds = table.new_empty(2, len(table), features.shape[1])
+    n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     with _ONE_CALLER:
-        numba.set_num_threads(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        _fill(table.contiguous().numpy(), frames.contiguous().numpy(), out.numpy())
-    return out
+        numba.set_num_threads(n_threads)
+        _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), bounds.numpy())
+    return bounds

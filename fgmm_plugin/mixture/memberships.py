@@ -6,7 +6,7 @@ product before it, which saves a pass and lets the rules use exp2, three times a
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -14,29 +14,37 @@ from torch import Tensor
 from ..errors import InputError
 
 LOG2_E = math.log2(math.e)
-# Smaller shares would make denormal products, which some processors handle a hundred times slower.
+# Smaller responsibilities would make denormal products, which some processors handle a hundred times slower.
 MIN_EXPONENT = {torch.float32: -80.0, torch.float64: -900.0}
-MAX_NEGATIVE_SHARE = 0.01
+MIN_DISTANCE = 1e-30
+MAX_NEGATIVE_FRACTION = 0.01
+
+
+class Responsibilities(NamedTuple):
+    """What each frame weighs in each component's update: `unnormalised * normalisers`.
+
+    The two stay apart because it is cheaper to multiply a frame's few moments than its many components.
+    """
+
+    unnormalised: Tensor  # [..., C, T]
+    normalisers: Tensor  # [..., T]
+    costs: Tensor  # [..., T]: each frame's term of the objective
 
 
 class Membership(Protocol):
     @property
-    def scale(self) -> float: ...
+    def scale(self) -> float:
+        """What the distances must be multiplied by before they are passed in."""
 
     def cost(self, scaled: Tensor) -> Tensor:
         """Each frame's term of the objective, [..., T]."""
 
-    def weigh(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Shares [C, T] and factors [T] whose product weighs the frames in an update, and the cost [T]."""
-
-
-def _exp2(exponents: Tensor) -> Tensor:
-    return exponents.clamp_(min=MIN_EXPONENT[exponents.dtype]).exp2_()
+    def responsibilities(self, scaled: Tensor) -> Responsibilities: ...
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """(2.5) at temperature 1, where the cost is -log p(x). Other temperatures give fuzzy entropy clustering."""
+    """The membership rule of a Gaussian mixture. Temperatures other than 1 give fuzzy entropy clustering."""
 
     temperature: float = 1.0
 
@@ -45,62 +53,73 @@ class Posterior:
         return -LOG2_E / self.temperature
 
     def cost(self, scaled: Tensor) -> Tensor:
-        return self.weigh(scaled)[2]
+        return self.responsibilities(scaled).costs
 
-    def weigh(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def responsibilities(self, scaled: Tensor) -> Responsibilities:
+        """(2.5): p(i | x) = exp(-d2_i) / sum_k exp(-d2_k), with d2 from (4.1). The cost is -log p(x), of (2.1)."""
         peak = scaled.amax(-2)
-        shares = _exp2(scaled.sub_(peak.unsqueeze(-2)))
-        total = shares.sum(-2)
-        return shares, total.reciprocal(), total.log2().add_(peak).div_(self.scale)
+        relative_densities = _exp2_in_place(scaled.sub_(peak.unsqueeze(-2)))
+        total = relative_densities.sum(-2)
+        costs = total.log2().add_(peak).div_(self.scale)
+        return Responsibilities(relative_densities, total.reciprocal(), costs)
 
 
 @dataclass(frozen=True)
 class Fuzzy:
-    """u^m, with u from (3.4); the cost is J_m (3.1). `noise` is the distance to an extra cluster of outliers."""
+    """The membership rule of the fuzzy models. `noise` is the distance to an extra cluster of outliers."""
 
     m: float
     noise: float | None = None
     scale = 1.0
 
     def cost(self, scaled: Tensor) -> Tensor:
-        return self.weigh(scaled)[2]
+        return self.responsibilities(scaled).costs
 
-    def weigh(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def responsibilities(self, scaled: Tensor) -> Responsibilities:
+        """u^m, with (3.4): u_i = 1 / sum_k (d2_i / d2_k)^(1 / (m - 1)). The cost is (3.1): sum_i u_i^m d2_i."""
         # With d2 <= 0 raised to almost nothing, (3.4) gives such a component the whole frame: the d = 0 rule.
-        distances = scaled.clamp_(min=1e-30)
+        distances = scaled.clamp_(min=MIN_DISTANCE)
         nearest = distances.amin(-2)
         if self.noise is not None:
             nearest.clamp_(max=self.noise)
-        # Ratios are at most 1, so their power cannot overflow.
+
+        # u = powers / total. The ratios are at most 1, so their powers cannot overflow.
         ratios = torch.div(nearest.unsqueeze(-2), distances, out=distances)
-        shares = _exp2(ratios.log().mul_(LOG2_E / (self.m - 1)))
-        total = shares.sum(-2)
+        powers = _exp2_in_place(ratios.log().mul_(LOG2_E / (self.m - 1)))
+        total = powers.sum(-2)
         if self.noise is not None:
             total += (nearest / self.noise) ** (1 / (self.m - 1))
-        factors = total**-self.m
-        # shares^m = shares * ratios, which spares a second power.
-        return shares.mul_(ratios), factors, nearest * total * factors
+
+        # powers^m = powers * ratios, which spares a second power and reduces (3.1) to nearest * total^(1 - m).
+        normalisers = total**-self.m
+        return Responsibilities(powers.mul_(ratios), normalisers, nearest * total * normalisers)
 
 
 @dataclass(frozen=True)
 class Nearest:
-    """All of the frame goes to the nearest component, as in k-means."""
+    """All of the frame goes to the nearest component, as in k-means. Components that tie divide it."""
 
     scale = 1.0
 
     def cost(self, scaled: Tensor) -> Tensor:
         return scaled.amin(-2)
 
-    def weigh(self, scaled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def responsibilities(self, scaled: Tensor) -> Responsibilities:
         nearest = self.cost(scaled)
-        shares = scaled.le_(nearest.unsqueeze(-2))
-        return shares, shares.sum(-2).reciprocal_(), nearest
+        is_nearest = scaled.le_(nearest.unsqueeze(-2))
+        return Responsibilities(is_nearest, is_nearest.sum(-2).reciprocal_(), nearest)
 
 
 def check_distances_are_positive(nearest: Tensor) -> None:
-    share = float((nearest <= 0).double().mean())
-    if share > MAX_NEGATIVE_SHARE and share * len(nearest) > 1.5:
+    """(3.4) is undefined for negative distances. Raises if more than a rare one of `nearest` [T] is."""
+    n_negative = int((nearest <= 0).sum())
+    fraction = n_negative / len(nearest)
+    if n_negative > 1 and fraction > MAX_NEGATIVE_FRACTION:
         raise InputError(
-            f"distance='paper' is not positive for {share:.0%} of the frames: at this feature scale densities "
+            f"distance='paper' is not positive for {fraction:.0%} of the frames: at this feature scale densities "
             "exceed 1. Scale the features up, raise variance_floor, or use distance='unit_free'"
         )
+
+
+def _exp2_in_place(exponents: Tensor) -> Tensor:
+    return exponents.clamp_(min=MIN_EXPONENT[exponents.dtype]).exp2_()

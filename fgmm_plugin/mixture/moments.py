@@ -1,111 +1,85 @@
 """Frames as columns [1, x, x x']: every distance, and every statistic, is then one matrix product."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import InputError
-from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from .parameters import Distance
 from .product import ONEDNN_ALIGNMENT
 
 # Terms of the expanded square that reach this size cost a float32 distance about 1e-3.
 FLOAT32_MAX_TERM = 1e4
+# How many values to work on at once: what fits a CPU's cache, or keeps a GPU busy.
 CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
+MIN_VALUES_PER_FRAME = 128
+MIN_CHUNK_LENGTH = 512
 
 
-class Frames(Protocol):
-    """[T, D] values that can be read in slices: an array, a tensor, a memory map, a feature store."""
-
-    @property
-    def shape(self) -> Any: ...
-
-    def __getitem__(self, rows: slice, /) -> Any: ...
+def chunk_cells(device: torch.device) -> int:
+    return CHUNK_CELLS.get(device.type, CHUNK_CELLS["cuda"])
 
 
-def as_tensor(values: Any) -> Tensor:
-    """Any array or tensor of real numbers, as float64 if it is that wide and otherwise as float32."""
-    if not isinstance(values, Tensor):
-        values = torch.from_numpy(_native_floats(values))
-    if values.is_complex():
-        raise InputError(f"expected real numbers; got {values.dtype}")
-    values = values.detach()
-    return values if values.dtype == torch.float64 else values.float()
-
-
-def _native_floats(values: Any) -> np.ndarray:
-    array = np.asarray(values)
-    if array.dtype.kind not in "biufO":
-        raise InputError(f"expected real numbers; got {array.dtype}")
-    is_wide = array.dtype.kind == "f" and array.dtype.itemsize >= 8
-    try:
-        # Torch takes no other byte order, and no read-only or unaligned memory.
-        array = np.require(array, np.float64 if is_wide else np.float32, ["C", "W", "A"])
-    except (TypeError, ValueError) as error:
-        raise InputError(f"expected real numbers: {error}") from None
-    # NumPy calls an array contiguous whatever the stride of an axis of length 1, such as a reversed one.
-    has_odd_stride = any(stride < 0 or stride % array.itemsize for stride in array.strides)
-    return array.copy() if has_odd_stride else array
-
-
-def chunk_length(rows: int, device: torch.device) -> int:
-    """How many frames to take at once, so that `rows` values a frame stay in the cache."""
-    cells = CHUNK_CELLS.get(device.type, CHUNK_CELLS["cuda"])
-    return max(8, min(cells // rows, cells // 128) // ONEDNN_ALIGNMENT) * ONEDNN_ALIGNMENT
-
-
-def chunks(
-    frames: Frames, length: int, device: torch.device, processes: ProcessGroup = SINGLE_PROCESS
-) -> Iterator[Tensor]:
-    for start in processes.share(range(0, frames.shape[0], length)):
-        yield as_tensor(frames[start : start + length]).to(device)
+def chunk_length(values_per_frame: int, device: torch.device) -> int:
+    """How many frames to take at once, so that what is computed from them stays in the cache."""
+    length = chunk_cells(device) // max(values_per_frame, MIN_VALUES_PER_FRAME)
+    return max(MIN_CHUNK_LENGTH, length - length % ONEDNN_ALIGNMENT)
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Moments about `origin`. Centring keeps the expanded square from cancelling in float32."""
+    """The moments of a frame about `origin`. Centring keeps the expanded square from cancelling in float32."""
 
     origin: Tensor  # [D], float64 values that float32 holds exactly
-    full: bool
+    full: bool  # whether the second moments are all of x x', or only its diagonal
 
     @classmethod
     def about(cls, centre: Tensor, full: bool) -> "Basis":
         return cls(centre.float().double(), full)
 
     @property
+    def n_features(self) -> int:
+        return len(self.origin)
+
+    @property
     def size(self) -> int:
-        d = len(self.origin)
-        return 1 + d + (d * (d + 1) // 2 if self.full else d)
+        """The number of moments. Of the symmetric x x', only the upper triangle is kept."""
+        n_features = self.n_features
+        n_second = n_features * (n_features + 1) // 2 if self.full else n_features
+        return 1 + n_features + n_second
 
     def expand(self, frames: Tensor, dtype: torch.dtype) -> Tensor:
-        """[T, D] -> [size, T]."""
-        d = len(self.origin)
+        """Frames [T, D] -> their moments [size, T]."""
+        n_features = self.n_features
         moments = frames.new_empty((self.size, len(frames)), dtype=dtype)
+        first = moments[1 : 1 + n_features]
+        second = moments[1 + n_features :]
         moments[0] = 1
-        x = moments[1 : 1 + d].copy_(frames.T).sub_(self.origin.to(dtype)[:, None])
-        if not self.full:
-            torch.mul(x, x, out=moments[1 + d :])
-            return moments
-        for i, rows in enumerate(moments[1 + d :].split(list(range(d, 0, -1)))):
-            torch.mul(x[i], x[i:], out=rows)
+        first.copy_(frames.T).sub_(self.origin.to(dtype)[:, None])
+        if self.full:
+            triangle_rows = second.split(list(range(n_features, 0, -1)))
+            for feature, row in enumerate(triangle_rows):
+                torch.mul(first[feature], first[feature:], out=row)
+        else:
+            torch.mul(first, first, out=second)
         return moments
 
     def coefficients(self, distance: Distance) -> Tensor:
-        """[..., C, size], such that `coefficients @ expand(frames)` is the distance."""
-        means, metrics = distance.means - self.origin, distance.metrics
+        """[..., C, size], such that `coefficients @ expand(frames)` is the distance.
+
+        offset + (x - mean)' A (x - mean) = (offset + mean' A mean) - 2 (A mean)' x + x' A x
+        """
+        means = distance.means - self.origin
         if distance.full:
-            pull = (metrics @ means[..., None])[..., 0]
-            i, j = self._pairs()
-            quadratic = metrics[..., i, j] * (1 + (i != j))
+            scaled_means = (distance.metrics @ means[..., None])[..., 0]
+            rows, columns = self._upper_triangle()
+            occurrences = torch.where(rows == columns, 1, 2)
+            quadratic = distance.metrics[..., rows, columns] * occurrences
         else:
-            pull = metrics * means
-            quadratic = metrics
-        constant = distance.offsets + (pull * means).sum(-1)
-        return torch.cat([constant[..., None], -2 * pull, quadratic], -1)
+            scaled_means = distance.metrics * means
+            quadratic = distance.metrics
+        constant = distance.offsets + (scaled_means * means).sum(-1)
+        return torch.cat([constant[..., None], -2 * scaled_means, quadratic], -1)
 
     def precision_for(self, distance: Distance, dtype: torch.dtype) -> torch.dtype:
         """`dtype`, unless narrow components far from the origin would cancel in it."""
@@ -117,14 +91,18 @@ class Basis:
         return torch.float64 if terms.sum(-1).max() > FLOAT32_MAX_TERM else dtype
 
     def split(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Summed moments [..., size] -> the sums of 1, of x, and of x^2 or x x'."""
-        d = len(self.origin)
-        second = sums[..., 1 + d :]
-        if self.full:
-            i, j = self._pairs()
-            packed, second = second, sums.new_empty((*sums.shape[:-1], d, d))
-            second[..., i, j] = second[..., j, i] = packed
-        return sums[..., 0], sums[..., 1 : 1 + d], second
+        """Summed moments [..., size] -> the sums of 1 [...], of x [..., D], and of x^2 [..., D] or x x' [..., D, D]."""
+        n_features = self.n_features
+        zeroth = sums[..., 0]
+        first = sums[..., 1 : 1 + n_features]
+        second = sums[..., 1 + n_features :]
+        if not self.full:
+            return zeroth, first, second
+        rows, columns = self._upper_triangle()
+        matrices = sums.new_empty((*sums.shape[:-1], n_features, n_features))
+        matrices[..., rows, columns] = second
+        matrices[..., columns, rows] = second
+        return zeroth, first, matrices
 
-    def _pairs(self) -> Tensor:
-        return torch.triu_indices(len(self.origin), len(self.origin), device=self.origin.device)
+    def _upper_triangle(self) -> Tensor:
+        return torch.triu_indices(self.n_features, self.n_features, device=self.origin.device)

@@ -15,6 +15,15 @@ PROBE_FRAMES = 1024
 
 
 @dataclass(frozen=True)
+class Outliers:
+    """The outliers among some frames, taken together."""
+
+    fraction: float  # of all frames
+    mean: Tensor  # [D]
+    variance: Tensor  # [D]
+
+
+@dataclass(frozen=True)
 class Fences:
     """The range of each feature, [D], beyond which a frame is an outlier."""
 
@@ -49,5 +58,6 @@ def suspect_outliers(sample: Tensor, variance: Tensor) -> Fences | None:
 
 
 def is_inflated(variance: Tensor, inlier_variance: Tensor) -> bool:
+    """Whether outliers have done harm to the variance [D] of any feature."""
     is_larger = variance > HARMFUL_INFLATION * inlier_variance
     return bool((is_larger & (inlier_variance > 0)).any())

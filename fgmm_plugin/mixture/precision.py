@@ -7,7 +7,7 @@ and `full_precision_layers` as well around a network.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ContextDecorator, ExitStack, contextmanager, suppress
 from operator import attrgetter
 from typing import Any
 
@@ -36,65 +36,50 @@ class SharedContext(ContextDecorator):
                 self._stack.close()
 
 
+# Torch has an older, overall setting for each kind of operation, and since 2.9 an `fp32_precision` for each
+# operation. Reading the older raises while the newer contradicts it, so both are set wherever both can be restored.
+
+
 @contextmanager
 def _exact_products() -> Iterator[None]:
-    overall = _read_overall(torch.get_float32_matmul_precision)
-    with _ieee_operations("cuda.matmul", "mkldnn.matmul"):
-        if overall in (None, "highest"):
-            yield
-            return
-        torch.set_float32_matmul_precision("highest")
-        try:
-            yield
-        finally:
-            torch.set_float32_matmul_precision(overall)
+    with ExitStack() as undo:
+        operations = _remember_precisions(undo, "cuda.matmul", "mkldnn.matmul")
+        with suppress(RuntimeError):
+            undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for operation in operations:
+            operation.fp32_precision = "ieee"
+        yield
 
 
 @contextmanager
 def _exact_layers() -> Iterator[None]:
     cudnn = torch.backends.cudnn
-    allows_tf32 = _read_overall(lambda: cudnn.allow_tf32)
-    with _ieee_operations("cudnn.conv", "cudnn.rnn", "mkldnn.conv", "mkldnn.rnn") as enforce:
-        if not allows_tf32:
-            yield
-            return
-        cudnn.allow_tf32 = False
-        enforce()  # the line above hands both cuDNN settings back to their parent, which may say TF32
-        try:
-            yield
-        finally:
-            cudnn.allow_tf32 = True
-
-
-def _read_overall(read: Callable[[], Any]) -> Any:
-    """One of torch's older, overall settings; None if `fp32_precision` contradicts it, since reading then raises."""
-    try:
-        return read()
-    except RuntimeError:
-        return None
-
-
-@contextmanager
-def _ieee_operations(*names: str) -> Iterator[Callable[[], None]]:
-    """Sets `fp32_precision` for these members of `torch.backends`. Before torch 2.9 there is no such setting."""
-    operations = []
-    if hasattr(torch.backends, "fp32_precision"):
-        operations = [attrgetter(name)(torch.backends) for name in names]
-    originals = [operation.fp32_precision for operation in operations]
-
-    def enforce() -> None:
+    with ExitStack() as undo:
+        operations = _remember_precisions(undo, "cudnn.conv", "cudnn.rnn", "mkldnn.conv", "mkldnn.rnn")
+        with suppress(RuntimeError):
+            undo.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
         for operation in operations:
             operation.fp32_precision = "ieee"
+        yield
 
-    enforce()
-    try:
-        yield enforce
-    finally:
-        for operation, original in zip(operations, originals, strict=True):
-            # "none" inherits from the parent setting. An inherited value must go on following its parent.
-            operation.fp32_precision = "none"
-            if operation.fp32_precision != original:
-                operation.fp32_precision = original
+
+def _remember_precisions(undo: ExitStack, *names: str) -> list[Any]:
+    """These members of `torch.backends`, whose `fp32_precision` `undo` will restore. Empty before torch 2.9."""
+    if not hasattr(torch.backends, "fp32_precision"):
+        return []
+    operations = [attrgetter(name)(torch.backends) for name in names]
+    for operation in operations:
+        undo.callback(_restore_precision, operation, operation.fp32_precision)
+    return operations
+
+
+def _restore_precision(operation: Any, precision: str) -> None:
+    # "none" inherits from the parent setting. A value that was inherited must go on following its parent.
+    operation.fp32_precision = "none"
+    if operation.fp32_precision != precision:
+        operation.fp32_precision = precision
 
 
 full_precision = SharedContext(_exact_products)

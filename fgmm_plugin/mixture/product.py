@@ -14,18 +14,20 @@ CPU_INFO = Path("/proc/cpuinfo")
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` by the fastest route. Call it under `full_precision`."""
-    (rows, inner), columns = left.shape, right.shape[1]
-    if (
-        left.is_cpu
-        and left.dtype == torch.float32
-        and rows * inner * columns >= ONEDNN_MIN_WORK
-        and max(inner, columns) >= ONEDNN_ALIGNMENT
-        and (inner % ONEDNN_ALIGNMENT == 0 or columns % ONEDNN_ALIGNMENT == 0)
-        and _onednn_is_faster()
-    ):
+    """`left @ right` for two matrices, by the fastest route. Call it under `full_precision`."""
+    if _suits_onednn(left, right) and _onednn_is_faster():
         return _onednn(left, right)
     return left @ right
+
+
+def _suits_onednn(left: Tensor, right: Tensor) -> bool:
+    if not left.is_cpu or left.dtype != torch.float32:
+        return False
+    rows, inner = left.shape
+    columns = right.shape[1]
+    is_large = rows * inner * columns >= ONEDNN_MIN_WORK and max(inner, columns) >= ONEDNN_ALIGNMENT
+    is_aligned = inner % ONEDNN_ALIGNMENT == 0 or columns % ONEDNN_ALIGNMENT == 0
+    return is_large and is_aligned
 
 
 def _onednn(left: Tensor, right: Tensor) -> Tensor:

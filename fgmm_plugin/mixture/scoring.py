@@ -1,127 +1,152 @@
 """Frames against many mixtures at once."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 
+from .frames import Frames, as_tensor, chunks
 from .memberships import Membership
-from .moments import CHUNK_CELLS, Basis, Frames, as_tensor, chunk_length, chunks
+from .moments import Basis, chunk_cells, chunk_length
 from .parameters import Distance
 from .precision import full_precision
 from .product import ONEDNN_ALIGNMENT, product
 
-# Pairs of a frame and a component at once. With fewer, each component's share makes too small a product.
-SHORTLIST_COLUMNS = 1 << 16
+# Pairs of a frame and a component to score at once. With fewer, each component gets too small a product.
+SHORTLIST_PAIRS = 1 << 16
+SHORTLIST_MIN_FRAMES = 256
 SHORTLIST_MODELS = 64
+# Banks with more coefficients than this pad their chunks, so that oneDNN sees few shapes and reuses its kernels.
+PAD_FROM_COEFFICIENTS = 1 << 15
 
 
 class Bank:
-    """M mixtures of C components, ready to score: `bank(frames)` is [k, M, T].
+    """M mixtures of C components, ready to score.
 
     A score is minus the membership rule's cost: the log-likelihood for a mixture, minus the distortion for a
-    codebook. Here k is 1; type-2 banks give two bounds.
+    codebook. Each frame gets B scores from each model: here one, and in a type-2 bank two bounds.
     """
 
-    width = 1
+    n_bounds = 1
 
     def __init__(self, distance: Distance, membership: Membership, centre: Tensor, dtype: torch.dtype) -> None:
         self.membership = membership
         self.basis = Basis.about(centre, distance.full)
         self.dtype = self.basis.precision_for(distance, dtype)
-        self.table = self.tabulate(distance).to(self.dtype)  # [M, C, columns]
+        self.table = self.tabulate(distance).to(self.dtype)
+        self.n_models, self.n_components, _ = self.table.shape
 
     def tabulate(self, distance: Distance) -> Tensor:
+        """What `distances` needs of each component, [M, C, columns]."""
         return self.basis.coefficients(distance) * self.membership.scale
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
-        """Rows of the table [N, columns] and moments [size, T] -> k scaled distances [N, T]."""
+        """N components' rows of the table [N, columns], and moments [size, T] -> B scaled distances [N, T]."""
         return [product(table, moments)]
 
-    @full_precision
-    def __call__(self, frames: Tensor) -> Tensor:
-        n_models, n_components, _ = self.table.shape
-        count = len(frames)
-        if self.table.numel() > 1 << 15:
-            # Few distinct shapes, so that oneDNN's compiled kernels are reused.
-            frames = torch.cat([frames, frames[-1:].expand(-count % ONEDNN_ALIGNMENT, -1)])
-        moments = self.basis.expand(frames, self.dtype)
-        scores = moments.new_empty(self.width, n_models, len(frames))
-        cells = CHUNK_CELLS.get(frames.device.type, CHUNK_CELLS["cuda"])
-        group = max(1, cells // (n_components * len(frames)))
-        for first in range(0, n_models, group):
-            table = self.table[first : first + group].flatten(0, 1)
-            for bound, distances in zip(scores, self.distances(table, moments), strict=True):
-                bound[first : first + group] = self.membership.cost(distances.view(-1, n_components, len(frames)))
-        return scores[..., :count].neg_()
-
-    @full_precision
-    def shortlisted(self, frames: Tensor, components: Tensor) -> Tensor:
-        """As a call, but over each frame's `components` [n, T] alone."""
-        n_models, n_components, _ = self.table.shape
-        chosen, order = components.flatten().sort()
-        moments = self.basis.expand(frames[order % len(frames)], self.dtype)
-        columns = moments.split(chosen.bincount(minlength=n_components).tolist(), 1)
-        scores, places = moments.new_empty(self.width, n_models, len(frames)), order.argsort()
-        for first in range(0, n_models, SHORTLIST_MODELS):
-            tables = self.table[first : first + SHORTLIST_MODELS].unbind(1)
-            parts = [self.distances(table, own) for table, own in zip(tables, columns, strict=True) if own.numel()]
-            for bound, pieces in zip(scores, zip(*parts, strict=True), strict=True):
-                distances = torch.cat(pieces, 1)
-                distances = distances.gather(1, places.expand_as(distances)).view(-1, *components.shape)
-                bound[first : first + SHORTLIST_MODELS] = self.membership.cost(distances)
-        return scores.neg_()
-
-    @full_precision
-    def best_components(self, frames: Tensor, count: int) -> Tensor:
-        """The first model's `count` nearest components, [count, T]."""
-        nearest = []
-        for chunk in frames.split(self.chunk_length):
-            distances = next(iter(self.distances(self.table[0], self.basis.expand(chunk, self.dtype))))
-            nearest.append(distances.T.contiguous().topk(count, largest=self.membership.scale < 0).indices)
-        return torch.cat(nearest).T
+    @property
+    def device(self) -> torch.device:
+        return self.table.device
 
     @property
     def chunk_length(self) -> int:
-        return chunk_length(max(self.table.shape[0] * self.table.shape[1], self.basis.size), self.table.device)
+        """How many frames a call should be given."""
+        return chunk_length(max(self.n_models * self.n_components, self.basis.size), self.device)
+
+    @full_precision
+    def __call__(self, frames: Tensor) -> Tensor:
+        """One chunk of frames [T, D] -> scores [B, M, T]."""
+        n_frames = len(frames)
+        if self.table.numel() > PAD_FROM_COEFFICIENTS:
+            padding = frames[-1:].expand(-n_frames % ONEDNN_ALIGNMENT, -1)
+            frames = torch.cat([frames, padding])
+        moments = self.basis.expand(frames, self.dtype)
+        costs = moments.new_empty(self.n_bounds, self.n_models, len(frames))
+        models_at_once = max(1, chunk_cells(frames.device) // (self.n_components * len(frames)))
+        for first in range(0, self.n_models, models_at_once):
+            models = slice(first, first + models_at_once)
+            for bound, distances in enumerate(self.distances(self.table[models].flatten(0, 1), moments)):
+                costs[bound, models] = self.membership.cost(distances.view(-1, self.n_components, len(frames)))
+        return costs[..., :n_frames].neg_()
 
     def frame_scores(self, frames: Frames) -> Tensor:
-        """[k, M, T] for any number of frames."""
-        parts = [self(chunk) for chunk in chunks(frames, self.chunk_length, self.table.device)]
-        return torch.cat(parts, -1) if parts else self.table.new_empty(self.width, len(self.table), 0)
+        """Any number of frames [T, D] -> scores [B, M, T]."""
+        if frames.shape[0] == 0:
+            return self.table.new_empty(self.n_bounds, self.n_models, 0)
+        return torch.cat([self(chunk) for chunk in chunks(frames, self.chunk_length, self.device)], -1)
+
+    @full_precision
+    def best_components(self, frames: Tensor, count: int) -> Tensor:
+        """For each of the frames [T, D], the first model's `count` nearest components, [count, T]."""
+        nearest_is_largest = self.membership.scale < 0
+        nearest = []
+        for chunk in frames.split(self.chunk_length):
+            distances, *_ = self.distances(self.table[0], self.basis.expand(chunk, self.dtype))
+            nearest.append(distances.T.contiguous().topk(count, largest=nearest_is_largest).indices)
+        return torch.cat(nearest).T
+
+    @full_precision
+    def shortlisted(self, frames: Tensor, components: Tensor) -> Tensor:
+        """Frames [T, D] -> scores [B, M, T], from each frame's shortlist of `components` [count, T] alone."""
+        # Sorted by component, the pairs of a frame and a component make one product for each component.
+        sorted_components, order = components.flatten().sort()
+        unsort = order.argsort()
+        moments = self.basis.expand(frames[order % len(frames)], self.dtype)
+        frames_per_component = sorted_components.bincount(minlength=self.n_components)
+        moments_by_component = moments.split(frames_per_component.tolist(), 1)
+
+        costs = moments.new_empty(self.n_bounds, self.n_models, len(frames))
+        for first in range(0, self.n_models, SHORTLIST_MODELS):
+            models = slice(first, first + SHORTLIST_MODELS)
+            for bound, distances in enumerate(self._distances_by_component(self.table[models], moments_by_component)):
+                by_frame = distances.gather(1, unsort.expand_as(distances))
+                costs[bound, models] = self.membership.cost(by_frame.view(-1, *components.shape))
+        return costs.neg_()
+
+    def _distances_by_component(self, table: Tensor, moments_by_component: Iterable[Tensor]) -> Iterator[Tensor]:
+        """B scaled distances [M, pairs]: from each component of the table [M, C, columns] to its frames, in turn."""
+        by_component = []
+        for component, moments in zip(table.unbind(1), moments_by_component, strict=True):
+            if moments.numel() > 0:
+                by_component.append(self.distances(component, moments))
+        for pieces in zip(*by_component, strict=True):
+            yield torch.cat(pieces, 1)
 
 
-def mean_scores(bank: Bank, utterances: Iterable[Tensor], guide: Bank | None = None, top: int = 0) -> Tensor:
-    """Each utterance's mean frame score, [U, M, k]. With `top`, over the `guide`'s best components only."""
-    device, length = bank.table.device, max(256, SHORTLIST_COLUMNS // top) if top else bank.chunk_length
-    lengths: list[int] = []
-    parts: list[Tensor] = []
-    for frames, owners in _pack(utterances, length, lengths):
-        frames = frames.to(device)
-        scores = bank.shortlisted(frames, guide.best_components(frames, top)) if guide and top else bank(frames)
-        for owner, piece in zip(owners, scores.split(list(owners.values()), -1), strict=True):
-            total = piece.sum(-1).double()
-            if owner == len(parts):
-                parts.append(total)
-            else:
-                parts[owner] += total
-    return torch.stack(parts).mT / torch.tensor(lengths, device=device)[:, None, None]
+@full_precision
+def mean_scores(bank: Bank, utterances: Iterable[Tensor], ubm: Bank | None = None, top: int = 0) -> Tensor:
+    """Each utterance's mean frame score, [U, M, B]. Given a `ubm`, over its `top` best components for each frame."""
+    length = bank.chunk_length if ubm is None else max(SHORTLIST_MIN_FRAMES, SHORTLIST_PAIRS // top)
+    totals: dict[int, Tensor] = {}
+    n_frames: Counter[int] = Counter()
+    for pieces in _pack(utterances, length):
+        frames = torch.cat(list(pieces.values())).to(bank.device)
+        scores = bank(frames) if ubm is None else bank.shortlisted(frames, ubm.best_components(frames, top))
+        lengths = [len(piece) for piece in pieces.values()]
+        for utterance, piece_scores in zip(pieces, scores.split(lengths, -1), strict=True):
+            total = piece_scores.sum(-1).double()
+            totals[utterance] = totals[utterance] + total if utterance in totals else total
+            n_frames[utterance] += piece_scores.shape[-1]
+    divisors = torch.tensor(list(n_frames.values()), device=bank.device)
+    return torch.stack(list(totals.values())).mT / divisors[:, None, None]
 
 
-def _pack(utterances: Iterable[Tensor], length: int, lengths: list[int]) -> Iterator[tuple[Tensor, dict[int, int]]]:
-    """Chunks of `length` frames, each with how many belong to which utterance. Fills in `lengths`."""
+def _pack(utterances: Iterable[Tensor], length: int) -> Iterator[dict[int, Tensor]]:
+    """Cuts and joins the utterances into chunks of `length` frames. A chunk is its pieces, by utterance index."""
     pieces: dict[int, Tensor] = {}
     room = length
-    for owner, utterance in enumerate(utterances):
+    for index, utterance in enumerate(utterances):
         rest = as_tensor(utterance)
-        if not len(rest):
-            raise ValueError(f"utterance {owner} has no frames")
-        lengths.append(len(rest))
-        while len(rest):
-            pieces[owner], rest = rest[:room], rest[room:]
-            room -= len(pieces[owner])
-            if not room:
-                yield torch.cat(list(pieces.values())), {key: len(piece) for key, piece in pieces.items()}
-                pieces, room = {}, length
+        if len(rest) == 0:
+            raise ValueError(f"utterance {index} has no frames")
+        while len(rest) > 0:
+            pieces[index] = rest[:room]
+            rest = rest[room:]
+            room -= len(pieces[index])
+            if room == 0:
+                yield pieces
+                pieces = {}
+                room = length
     if pieces:
-        yield torch.cat(list(pieces.values())), {key: len(piece) for key, piece in pieces.items()}
+        yield pieces

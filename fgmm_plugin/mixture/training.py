@@ -4,20 +4,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
-from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
+from .frames import Frames, working_dtype
 from .memberships import Membership
-from .moments import Basis, Frames, as_tensor
+from .moments import Basis
 from .parameters import Distance, Mixture
+from .processes import ONE_PROCESS, Processes
 from .statistics import Accumulator
 from .updates import Constraints, maximise
 
 # Components nearer than this, in standard deviations, describe the same frames.
 TWIN_DISTANCE = 0.3
+# A component with this many times the data's variance is there to cover outliers.
+OUTLIER_COMPONENT_VARIANCE = 100
 
 
 @dataclass(frozen=True)
 class Rule:
+    """What tells one kind of model from another."""
+
     distance: Callable[[Mixture], Distance]
     membership: Membership
 
@@ -28,20 +34,25 @@ def iterate(
     rule: Rule,
     constraints: Constraints,
     basis: Basis,
-    processes: ProcessGroup = SINGLE_PROCESS,
+    processes: Processes = ONE_PROCESS,
     dtype: torch.dtype | None = None,
 ) -> Iterator[tuple[Mixture, float]]:
     """Algorithms 1 to 3. Yields each new mixture with the objective per frame of the one before it."""
-    dtype = dtype or as_tensor(frames[:1]).dtype
+    dtype = dtype or working_dtype(frames)
     while True:
-        statistics = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)(frames, processes)
+        accumulate = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)
+        statistics = accumulate(frames, processes)
         mixture = maximise(statistics, mixture, constraints)
         yield mixture, float(statistics.cost) / frames.shape[0]
 
 
-def count_distinct(mixture: Mixture, centre: torch.Tensor, data_variance: torch.Tensor) -> int:
-    """How many components have no twin before them."""
-    is_typical = mixture.variances.mean(1) < 100 * data_variance.mean()
-    spread = (mixture.weights * is_typical @ mixture.variances).sqrt()
-    shapes = torch.cat([(mixture.means - centre) / spread, 0.5 * mixture.variances.log()], 1)
-    return int((~(torch.cdist(shapes, shapes) < TWIN_DISTANCE).tril(-1).any(1)).sum())
+def count_distinct(mixture: Mixture, centre: Tensor, data_variance: Tensor) -> int:
+    """How many components have no twin before them. `centre` and `data_variance` are [D]."""
+    covers_outliers = mixture.variances.mean(1) >= OUTLIER_COMPONENT_VARIANCE * data_variance.mean()
+    typical_deviation = (mixture.weights.masked_fill(covers_outliers, 0) @ mixture.variances).sqrt()
+    positions = (mixture.means - centre) / typical_deviation
+    log_deviations = 0.5 * mixture.variances.log()
+    descriptions = torch.cat([positions, log_deviations], 1)
+    are_twins = torch.cdist(descriptions, descriptions) < TWIN_DISTANCE
+    has_earlier_twin = are_twins.tril(-1).any(1)
+    return len(mixture.weights) - int(has_earlier_twin.sum())

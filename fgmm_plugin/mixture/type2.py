@@ -1,10 +1,11 @@
 """Type-2 fuzzy mixtures: bounds on the log-likelihood when means or variances are uncertain.
 
-Equation numbers here are Gayathri's (2017). The normalising constant stays that of the plain Gaussian,
-so lower <= log-likelihood <= upper.
+Equation numbers here are Gayathri's (2017), and z = |x - mean| / sigma in each feature. The normalising constant
+stays that of the plain Gaussian, so lower <= log-likelihood <= upper.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -20,16 +21,24 @@ K_RANGES = {"mean": (0.0, 3.0), "variance": (0.3, 1.0)}
 
 
 def uncertain_mean(z: Any, k: Any) -> tuple[Any, Any]:
-    """(8)-(11): the squared distance to the far and to the near end of mean +- k sigma, given z >= 0.
+    """What takes the place of z^2 when the mean is anywhere in mean +- k sigma.
+
+    (11), the lower membership:      (z + k)^2
+    (8)-(10), the upper membership:  max(z - k, 0)^2
 
     Plain arithmetic, so that tensors and the compiled kernel both use it.
     """
-    far, near = z + k, (z - k) * (z > k)
-    return far * far, near * near
+    to_far_end = z + k
+    to_near_end = (z - k) * (z > k)
+    return to_far_end * to_far_end, to_near_end * to_near_end
 
 
 def uncertain_variance(k: float) -> tuple[float, float]:
-    """(12), (13): what z^2 is multiplied by when sigma shrinks to k sigma, and grows to sigma / k."""
+    """What z^2 is multiplied by when sigma is anywhere from k sigma to sigma / k.
+
+    (13), the lower membership:  z^2 / k^2
+    (12), the upper membership:  z^2 k^2
+    """
     return 1 / k**2, k**2
 
 
@@ -41,9 +50,9 @@ def check_uncertainty(uncertainty: str, k: float, covariance_type: str) -> None:
 
 
 class IntervalBank(Bank):
-    """Gives lower and upper log-likelihoods. The table's last column is each component's constant."""
+    """Gives each frame's lower and upper log-likelihood."""
 
-    width = 2
+    n_bounds = 2
 
     def __init__(self, distance: Distance, k: Any, centre: Tensor, dtype: torch.dtype) -> None:
         self.k = k
@@ -51,42 +60,56 @@ class IntervalBank(Bank):
 
 
 class UncertainVarianceBank(IntervalBank):
+    """Both bounds come from one product. A row of the table is the coefficients of sum z^2, then the constant."""
+
     def tabulate(self, distance: Distance) -> Tensor:
-        squares = super().tabulate(Distance(torch.zeros_like(distance.offsets), distance.means, distance.metrics))
-        return torch.cat([squares, self.membership.scale * distance.offsets[..., None]], -1)
+        coefficients = super().tabulate(replace(distance, offsets=torch.zeros_like(distance.offsets)))
+        constants = self.membership.scale * distance.offsets
+        return torch.cat([coefficients, constants[..., None]], -1)
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
-        squares, constants = product(table[:, :-1].contiguous(), moments), table[:, -1:]
-        lower, upper = uncertain_variance(self.k)
-        yield torch.add(constants, squares, alpha=lower)
-        yield torch.add(constants, squares, alpha=upper, out=squares)
+        squares = product(table[:, :-1].contiguous(), moments)
+        constants = table[:, -1:]
+        lower_factor, upper_factor = uncertain_variance(self.k)
+        yield torch.add(constants, squares, alpha=lower_factor)
+        yield torch.add(constants, squares, alpha=upper_factor, out=squares)
 
 
 class UncertainMeanBank(IntervalBank):
-    """k is one number, or one for each model and component."""
+    """k is one number, or one for each model and component, [M, C].
+
+    A row of the table is D slopes, D intercepts, k and the constant, where z = |slope x - intercept|.
+    """
 
     def tabulate(self, distance: Distance) -> Tensor:
         # z and k are in this unit, so that their squares come out as the rule's scaled distances, negated.
         unit = (-0.5 * self.membership.scale) ** 0.5
         slopes = unit * (2 * distance.metrics).sqrt()
-        ends = [unit * self.k + torch.zeros_like(distance.offsets), self.membership.scale * distance.offsets]
-        return torch.cat([slopes, slopes * (distance.means - self.basis.origin), torch.stack(ends, -1)], -1)
+        intercepts = slopes * (distance.means - self.basis.origin)
+        k = unit * self.k + torch.zeros_like(distance.offsets)
+        constants = self.membership.scale * distance.offsets
+        return torch.cat([slopes, intercepts, k[..., None], constants[..., None]], -1)
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
-        frames = moments[1 : 1 + len(self.basis.origin)]
-        if table.device.type != "cpu":
-            return self.tensor_distances(table, frames)
+        features = moments[1 : 1 + self.basis.n_features]
+        if not table.is_cpu:
+            return self.tensor_distances(table, features)
         from .kernels import uncertain_mean_distances  # Numba is slow to import
 
-        return uncertain_mean_distances(table, frames)
+        return uncertain_mean_distances(table, features)
 
-    def tensor_distances(self, table: Tensor, frames: Tensor) -> Tensor:
-        sums = table[:, -1:].repeat(2, 1, frames.shape[1])
-        for d, feature in enumerate(frames):
-            z = (table[:, d, None] * feature - table[:, len(frames) + d, None]).abs_()
-            for total, square in zip(sums, uncertain_mean(z, table[:, -2, None]), strict=True):
-                total -= square
-        return sums
+    def tensor_distances(self, table: Tensor, features: Tensor) -> Tensor:
+        """Rows of the table [N, columns] and centred features [D, T] -> both bounds [2, N, T], on any device."""
+        n_features, n_frames = features.shape
+        slopes, intercepts, k, constants = table.split([n_features, n_features, 1, 1], 1)
+        bounds = constants.repeat(2, 1, n_frames)
+        lower, upper = bounds
+        for index, feature in enumerate(features):
+            z = (slopes[:, index, None] * feature - intercepts[:, index, None]).abs_()
+            far, near = uncertain_mean(z, k)
+            lower -= far
+            upper -= near
+        return bounds
 
 
 BANKS = {"mean": UncertainMeanBank, "variance": UncertainVarianceBank}

@@ -1,0 +1,155 @@
+"""The mixture that training starts from, made from a sample of the frames."""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .memberships import Nearest, Posterior
+from .moments import Basis
+from .parameters import Mixture, density_distance, euclidean_distance
+from .precision import full_precision
+from .product import product
+from .statistics import Statistics
+from .summary import DataSummary
+from .training import Rule, iterate
+from .updates import RESOLUTION, Constraints, maximise
+
+METHODS = ("kmeans", "k-means++", "random", "split")
+KMEANS_ITERATIONS = 12
+KMEANS_TOLERANCE = 1e-3
+SPLIT_ITERATIONS = 5
+# How far the two halves of a split component move from its mean, in standard deviations.
+SPLIT_OFFSET = 0.3
+
+
+def sample_size(n_components: int) -> int:
+    """How many frames the initialisation of a mixture of this size should see."""
+    return max(16384, 128 * n_components)
+
+
+def initialise(method: str, n_components: int, data: DataSummary, constraints: Constraints, seed: int) -> Mixture:
+    """A first mixture, by one of `METHODS`."""
+    random = np.random.default_rng(seed)
+    if method == "random":
+        return _random_memberships(n_components, data, constraints)
+    if method == "split":
+        return _binary_split(n_components, data, constraints, random)
+    iterations = KMEANS_ITERATIONS if method == "kmeans" else 0
+    return _kmeans(n_components, data, constraints, random, iterations)
+
+
+def add_outlier_component(mixture: Mixture, data: DataSummary) -> Mixture:
+    """The mixture with one more component, which covers the data's outliers so that they drag no other away."""
+    outliers = data.outliers
+    assert outliers is not None
+    variances = outliers.variance + data.variance + RESOLUTION * (outliers.mean - data.mean) ** 2
+    covariance = variances.diag_embed() if mixture.full else variances
+    weight = mixture.weights.new_tensor([outliers.fraction])
+    return Mixture(
+        weights=torch.cat([(1 - weight) * mixture.weights, weight]),
+        means=torch.cat([mixture.means, outliers.mean[None]]),
+        covariances=torch.cat([mixture.covariances, covariance[None]]),
+    )
+
+
+def _centred_on(means: Tensor, data: DataSummary, full: bool) -> Mixture:
+    """Equal weights, and the data's own variance around each of the means [C, D]."""
+    weights = means.new_full((len(means),), 1 / len(means))
+    variances = data.variance.expand_as(means)
+    return Mixture(weights, means, variances.diag_embed() if full else variances)
+
+
+def _random_memberships(n_components: int, data: DataSummary, constraints: Constraints) -> Mixture:
+    """Step 1 of the paper's algorithms. Crisp memberships leave the symmetric saddle sooner than soft ones."""
+    basis = Basis.about(data.mean, constraints.full)
+    frames_per_component = max(64, 4 * basis.n_features)
+    # The sample is in random order, so consecutive frames are a random group.
+    groups = data.sample[: n_components * frames_per_component].tensor_split(n_components)
+    sums = torch.stack([basis.expand(group, torch.float64).sum(1) for group in groups])
+    statistics = Statistics(sums, sums.new_zeros(()), basis)
+    fallback = _centred_on(data.mean.expand(n_components, -1), data, constraints.full)
+    return maximise(statistics, fallback, constraints)
+
+
+def _kmeans(
+    n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator, iterations: int
+) -> Mixture:
+    # Features count by their spread, so that the result does not depend on their units.
+    rule = Rule(partial(euclidean_distance, scale=1 / data.variance), Nearest())
+    candidates = data.sample[: max(2048, 24 * n_components)]
+    standardised = (candidates - data.mean) / data.variance.sqrt()
+    seeds = _kmeans_plus_plus(standardised.float(), n_components, random)
+    mixture = _centred_on(candidates[seeds].double(), data, full=False)
+
+    diagonal = Constraints("diag", constraints.variance_floor, constraints.weight_floor)
+    steps = iterate(data.sample, mixture, rule, diagonal, Basis.about(data.mean, full=False))
+    previous_distortion = math.inf
+    for _ in range(iterations):
+        mixture, distortion = next(steps)
+        if previous_distortion - distortion < KMEANS_TOLERANCE * distortion:
+            break
+        previous_distortion = distortion
+
+    # One last assignment gives each cluster its weight, and a covariance of the type that was asked for.
+    mixture = _centred_on(mixture.means, data, constraints.full)
+    mixture, _ = next(iterate(data.sample, mixture, rule, constraints, Basis.about(data.mean, constraints.full)))
+    return mixture
+
+
+@full_precision
+def _kmeans_plus_plus(points: Tensor, count: int, random: np.random.Generator) -> list[int]:
+    """Indices of `count` of the points [N, D]. Of a few drawn by squared distance, each is the one that helps most."""
+    points = points.cpu()
+    # |a - b|^2 = [-2a, |a|^2, 1] . [b, 1, |b|^2], so that squared distances are one product.
+    norms = points.square().sum(1, keepdim=True)
+    ones = torch.ones_like(norms)
+    left = torch.cat([-2 * points, norms, ones], 1)
+    right = torch.cat([points, ones, norms], 1).T.contiguous()
+
+    n_tries = 2 + 2 * int(math.log(count))
+    draws = torch.from_numpy(random.random((count, n_tries), dtype=np.float32))
+    seeds = [0]  # the points are in random order
+    nearest = product(left[:1], right)[0].clamp_(min=0)
+    for draw in draws[1:]:
+        cumulative = nearest.cumsum(0)
+        tried = torch.searchsorted(cumulative[:-1], draw * cumulative[-1])
+        nearest_if_chosen = product(left[tried], right).clamp_(min=0).clamp_(max=nearest)
+        best = int(nearest_if_chosen.sum(1).argmin())
+        nearest = nearest_if_chosen[best]
+        seeds.append(int(tried[best]))
+    return seeds
+
+
+def _binary_split(
+    n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator
+) -> Mixture:
+    """Grow from one Gaussian: split the heaviest components, then let EM settle them."""
+    rule = Rule(density_distance, Posterior())
+    basis = Basis.about(data.mean, constraints.full)
+    mixture = _centred_on(data.mean[None], data, constraints.full)
+    while True:
+        steps = iterate(data.sample, mixture, rule, constraints, basis)
+        for _ in range(SPLIT_ITERATIONS):
+            mixture, _objective = next(steps)
+        n_missing = n_components - len(mixture.weights)
+        if n_missing == 0:
+            return mixture
+        mixture = _split_heaviest(mixture, n_missing, random)
+
+
+def _split_heaviest(mixture: Mixture, limit: int, random: np.random.Generator) -> Mixture:
+    """Splits up to `limit` components in two. One half takes its parent's place, and the other goes at the end."""
+    size = len(mixture.weights)
+    parents = mixture.weights.argsort(descending=True, stable=True)[:limit]
+    signs = torch.from_numpy(random.choice([-1.0, 1.0], (len(parents), mixture.n_features))).to(mixture.means)
+    offsets = SPLIT_OFFSET * signs * mixture.variances[parents].sqrt()
+
+    grown = mixture[torch.cat([torch.arange(size, device=parents.device), parents])]
+    grown.weights[parents] /= 2
+    grown.weights[size:] /= 2
+    grown.means[parents] += offsets
+    grown.means[size:] -= offsets
+    return grown

@@ -1,0 +1,90 @@
+"""What the training frames tell before any model exists: their mean, their variance and a random sample."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .frames import Frames, as_tensor, check_finite, chunks
+from .moments import Basis
+from .outliers import Fences, Outliers, is_inflated, suspect_outliers
+from .processes import ONE_PROCESS, Processes
+
+CHUNK_LENGTH = 8192
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    mean: Tensor  # [D]
+    variance: Tensor  # [D]; 1 for a constant feature
+    sample: Tensor  # [N, D]: frames in random order
+    outliers: Outliers | None = None  # if there are any, the other fields leave them out
+
+
+def summarise(
+    frames: Frames, sample_size: int, seed: int, device: torch.device, processes: Processes = ONE_PROCESS
+) -> DataSummary:
+    """Takes one pass over the frames [T, D], and a second if they seem to hold outliers."""
+    summary = _summarise_all(frames, sample_size, seed, device, processes)
+    fences = suspect_outliers(summary.sample, summary.variance)
+    if fences is None:
+        return summary
+    return _summarise_inliers(frames, summary, fences, processes)
+
+
+def _summarise_all(
+    frames: Frames, sample_size: int, seed: int, device: torch.device, processes: Processes
+) -> DataSummary:
+    n_frames, n_features = frames.shape
+    generator = torch.Generator().manual_seed(seed)
+    picks = _stratified_indices(n_frames, min(sample_size, n_frames), generator)
+    # Sums are taken about the first frame, so that a large mean does not cancel in the variance.
+    origin = as_tensor(frames[:1]).to(device)[0]
+    sample = origin.new_zeros(len(picks), n_features)
+    sums = origin.new_zeros(2, n_features, dtype=torch.float64)
+    for start in processes.share(range(0, n_frames, CHUNK_LENGTH)):
+        chunk = as_tensor(frames[start : start + CHUNK_LENGTH]).to(device)
+        low, high = torch.searchsorted(picks, torch.tensor([start, start + len(chunk)])).tolist()
+        sample[low:high] = chunk[picks[low:high] - start]
+        centred = (chunk - origin).double()
+        sums[0] += centred.sum(0)
+        sums[1] += centred.square_().sum(0)
+
+    shift, mean_square = processes.sum(sums) / n_frames
+    check_finite(mean_square)
+    # Each process has filled in its own frames of the sample, and left zeros for the rest.
+    sample = processes.sum(sample)
+    order = torch.randperm(len(sample), generator=generator)
+    return DataSummary(origin + shift, _positive(mean_square - shift**2), sample[order])
+
+
+def _summarise_inliers(frames: Frames, whole: DataSummary, fences: Fences, processes: Processes) -> DataSummary:
+    """The summary without the frames beyond the fences, or `whole` if those turn out to do no harm."""
+    sample = whole.sample[~fences.excludes(whole.sample)]
+    basis = Basis(sample[0].double(), full=False)
+    sums = basis.origin.new_zeros(2, basis.size)
+    for chunk in chunks(frames, CHUNK_LENGTH, sample.device, processes):
+        moments = basis.expand(chunk, torch.float64)
+        is_outlier = fences.excludes(chunk)
+        sums[0] += moments[:, ~is_outlier].sum(1)
+        sums[1] += moments[:, is_outlier].sum(1)
+
+    counts, first, second = basis.split(processes.sum(sums))
+    shifts = first / counts[:, None]
+    inlier_mean, outlier_mean = basis.origin + shifts
+    inlier_variance, outlier_variance = (second / counts[:, None] - shifts**2).clamp(min=0)
+    if not is_inflated(whole.variance, inlier_variance):
+        return whole
+    outliers = Outliers(float(counts[1] / counts.sum()), outlier_mean, outlier_variance)
+    return DataSummary(inlier_mean, _positive(inlier_variance), sample, outliers)
+
+
+def _stratified_indices(n_frames: int, count: int, generator: torch.Generator) -> Tensor:
+    """One frame from each of `count` equal stretches, in order. No list of all frames is ever made."""
+    edges = torch.arange(count + 1) * n_frames // count
+    positions = torch.rand(count, generator=generator, dtype=torch.float64)
+    return edges[:-1] + (positions * edges.diff()).long()
+
+
+def _positive(variance: Tensor) -> Tensor:
+    return variance.where(variance > 0, 1.0)
