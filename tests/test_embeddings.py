@@ -43,7 +43,7 @@ def test_ivectors_on_a_fuzzy_ubm_with_plda_keep_the_contract():
 def test_the_contract_check_finds_state_that_is_not_saved():
     class Forgetful(type(backend(ROOT / "examples/vq.yaml"))):
         def declare(self, *names):
-            pass
+            self.spread = torch.empty(0)  # a plain attribute
 
     with pytest.raises(AssertionError, match="must be in buffers"):
         check_backend(lambda: Forgetful(frontend=Cepstra()))
