@@ -120,11 +120,18 @@ cache.entry("test", {digest("b")!r}).write(b"voice data")
         assert stored(tmp_path, "abc") == "c"
 
 
+def test_a_run_keeps_the_cache_within_its_limit(fgmm, trained, voices, tmp_path):
+    options = ("--data_folder", voices, "--output_folder", tmp_path, "--n_components", 16)
+    fgmm("run", "custom", *options, "--cache_limit_gb", 0.001).ok()
+    assert 0 < sum(path.stat().st_size for path in (tmp_path / "cache").iterdir()) <= 1e6
+    assert scores(tmp_path) == scores(trained())
+
+
 @pytest.mark.parametrize(
     ("edited", "invalidated"),
     [
         ("data/audio.py", {"features", "ubm", "scores"}),
-        ("frontend/grid.py", {"features", "scores"}),
+        ("frontend/grid.py", {"features", "ubm", "scores"}),
         ("mixture/updates.py", {"ubm", "scores"}),
         ("scoring/calibration.py", {"scores"}),
         ("report/text.py", set()),
@@ -134,9 +141,10 @@ cache.entry("test", {digest("b")!r}).write(b"voice data")
 def test_an_edit_invalidates_only_what_depends_on_it(edited, invalidated, monkeypatch):
     def keys():
         sources.source_digest.cache_clear()
+        features = fingerprint(StoredSpeech, Cepstra())
         return {
-            "features": fingerprint(StoredSpeech, Cepstra()),
-            "ubm": fingerprint(UBM, GMM()),
+            "features": features,
+            "ubm": fingerprint(features, UBM, GMM()),
             "scores": fingerprint(Experiment, Cepstra(), GMM()),
         }
 

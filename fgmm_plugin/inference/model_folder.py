@@ -20,8 +20,8 @@ from typing import Any
 from filelock import FileLock
 from safetensors import SafetensorError
 
+from ..config.evaluate import build
 from ..config.layers import dump, read_layer
-from ..config.settings import build
 from ..errors import InputError, one_line
 from ..runtime.files import file_digest, file_version, read_text, unfinished_writes, write_file
 from ..runtime.stateful import load_tensors
