@@ -116,6 +116,7 @@ class GMM:
 
     # Training
 
+    @full_precision
     def fit(
         self,
         frames: Any,
@@ -144,10 +145,11 @@ class GMM:
         else:
             self._initialise(data, seed)
 
-        basis = Basis.about(data.mean, self.constraints_.full)
+        constraints = replace(self.constraints_, has_outliers=data.outliers is not None)
+        basis = Basis.about(data.mean, constraints.full)
         # In float32, the square of an outlier can overflow, or outweigh the least responsibility.
         dtype = torch.float64 if data.outliers else working_dtype(frames)
-        steps = iterate(frames, self.mixture_, self.training_rule(), self.constraints_, basis, processes, dtype)
+        steps = iterate(frames, self.mixture_, self.training_rule(), constraints, basis, processes, dtype)
         while self.n_iter_ < self.max_iter and not self.converged_:
             self._check_step(data.sample)
             mixture, objective = next(steps)
@@ -159,7 +161,7 @@ class GMM:
         self._warn_of_collapse()
         if warn_at_max_iter and self.max_iter > 0 and not self.converged_:
             message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     def _seed(self) -> int:
@@ -227,7 +229,7 @@ class GMM:
         cause = self._collapse_cause()
         if cause and self._has_collapsed():
             message = f"the {self.n_components} components collapsed onto {self._count_distinct()}: {cause}"
-            warnings.warn(message, CollapseWarning, stacklevel=3)
+            warnings.warn(message, CollapseWarning, stacklevel=4)
 
     # Adaptation
 

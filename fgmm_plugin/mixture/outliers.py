@@ -11,7 +11,7 @@ FENCE_WIDTHS = 12
 # Outliers are ignored unless they multiply some feature's variance by this much.
 HARMFUL_INFLATION = 2.0
 MIN_FRAMES = 20
-PROBE_FRAMES = 1024
+PROBE_FRAMES = 512
 
 
 @dataclass(frozen=True)

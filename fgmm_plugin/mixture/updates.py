@@ -42,6 +42,7 @@ class Constraints:
     covariance_type: str
     variance_floor: Tensor  # [D]
     weight_floor: float
+    has_outliers: bool = False
 
     @property
     def full(self) -> bool:
@@ -85,7 +86,7 @@ def maximise(statistics: Statistics, previous: Mixture, constraints: Constraints
     means = estimate_means(occupancies, first_order)
     covariances = estimate_covariances(occupancies, second_order, means)
 
-    if constraints.covariance_type != "tied":
+    if constraints.has_outliers and constraints.covariance_type != "tied":
         _widen_unresolved(covariances, means, constraints)
     covariances = constraints.covariances(covariances, statistics.occupancies)
     return Mixture(constraints.weights(weights), means + statistics.basis.origin, covariances)
