@@ -41,7 +41,11 @@ def test_point_figures_are_exact(speakers):
     trials = all_pairs(speakers, 5)
     is_target = trials.is_target
     values = simulate(trials, np.random.default_rng(1)) * 2 + 4 * is_target
-    found, targets, others = measure([Scores(trials, values, 1.5)]).results(), values[is_target], values[~is_target]
+    found, targets, others = (
+        measure([Scores(trials, values, 1.5, values >= 1.5)]).results(),
+        values[is_target],
+        values[~is_target],
+    )
     expected = {
         "identification_error": (values.reshape(-1, speakers).argmax(1) != trials.test_speakers).mean(),
         "eer": metrics.eer(targets, others)[0],

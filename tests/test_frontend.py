@@ -61,7 +61,8 @@ def test_each_detector_finds_its_part_of_a_word(vad, keeps_hiss):
     level = 0.008 if isinstance(vad, RabinerSambur) else 0.05
     frontend, word = Cepstra(vad=vad), 0.006 * np.sin(2 * np.pi * 100 * time) + level * hiss + vowel
     grid = frontend.grid(RATE)
-    keep = vad.decide(vad.measure(next(grid.frames(torch.from_numpy(word).float())), grid), grid).keep
+    waveform = torch.from_numpy(word).float()
+    keep = vad.decide(vad.measure(next(grid.frames(waveform)), grid), grid, waveform).keep
     parts = [keep[:62], keep[66:77], keep[81:127], keep[132:]]
     assert [part.double().mean() for part in parts] == [0, keeps_hiss, 1, 0]
 

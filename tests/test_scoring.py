@@ -51,6 +51,6 @@ def test_development_trials_share_no_audio_with_tests_or_training(voices, layout
     corpus = prepare_custom(voices / layout)
     plan, tested = plan_development(corpus, 200), Coverage(corpus.test)
     models = [segment for own in plan.models.values() for segment in own]
-    assert not any(map(tested.sharing, plan.training + plan.tests + plan.strangers + models))
+    assert not any(map(tested.sharing, plan.training + plan.tests + plan.impostor_tests + models))
     assert plan.tests
     assert not any(map(Coverage(plan.training + models).sharing, plan.tests))

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 import safetensors.torch
@@ -249,8 +248,8 @@ def test_a_foreign_format_1_speaker_is_refused(model, tmp_path):
 def test_a_format_1_model_from_another_random_start_is_no_damage(tmp_path):
     model = copy_of_format_1("no_background", tmp_path)
     speakers = roster_of(model)
-    speaker = speakers.speaker("voice00", with_features=True)
-    other_start = speakers.train("voice00", [speaker.features[0].roll(77, 0)]).models[0].tensors
+    speaker = speakers.speaker("voice00")
+    other_start = speakers.system.enroll(["voice00"], [[speaker.features[0].roll(77, 0)]]).models[0].tensors
     assert not torch.allclose(other_start, speaker.models[0].tensors, atol=0.5)
     rewrite_format_1(file_of(model, "voice00"), lambda key, tensor: other_start if "model" in key else tensor)
     assert roster_of(model).problems() == []
@@ -268,15 +267,6 @@ def test_a_format_1_speaker_whose_name_is_lost_goes_by_the_files(fgmm, tmp_path)
     assert fgmm("speakers", model, "--json").json() == sorted([path.name, "voice00"])
     fgmm("remove", model, path.name).ok()
     assert fgmm("speakers", model, "--json").json() == ["voice00"]
-
-
-def test_a_speakers_extra_tensors_are_kept(model):
-    speakers = roster_of(model)
-    speaker = speakers.speaker("voice00", with_features=True)
-    with speakers.folder.changing():
-        speakers.folder.write_speaker(replace(speaker, extras={"0.rows": torch.tensor(2.5)}))
-    assert roster_of(model).speaker("voice00").extras == {"0.rows": 2.5}
-    assert not ModelFolder.is_as_created(model)
 
 
 def test_only_our_files_count_as_ours(model):

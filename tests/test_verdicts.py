@@ -78,7 +78,7 @@ def test_with_one_speaker_the_interval_is_over_their_tests():
     trials = Trials.all_pairs(["ana"], [f"t{number}" for number in range(80)], owners)
     values = np.where(trials.is_target, 1.0, -1.0)
     values[:16] = -2
-    measurement = measure([Scores(trials, values, threshold=0)])
+    measurement = measure([Scores(trials, values, 0, values >= 0)])
     found = measurement.estimate("false_reject_rate")
     expected = ttest_1samp(values[:40] < 0, 0).confidence_interval()
     assert (found.value, found.low, found.high) == pytest.approx((0.4, *expected), abs=0.03)

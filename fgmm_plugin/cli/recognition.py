@@ -14,13 +14,16 @@ if TYPE_CHECKING:
     from ..inference.recognizer import SpeakerRecognizer
 
 logger = logging.getLogger(__name__)
+# Exit statuses, as grep's. With --json the decision is in the output, and any decision exits with 0.
+YES = 0
+NO = 1
 
 
 def declare(commands: Commands) -> None:
     """Add this module's commands, with their arguments."""
     parser = _add_model_command(commands, enroll, "add a speaker to a model, or audio to a speaker")
     parser.add_argument("speaker")
-    parser.add_argument("audio", nargs="+")
+    parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
     parser.add_argument("--replace", action="store_true", help="forget the speaker's earlier audio")
 
     parser = _add_model_command(commands, verify, "decide whether a recording is of a speaker")
@@ -29,7 +32,7 @@ def declare(commands: Commands) -> None:
     _add_decision_options(parser)
 
     parser = _add_model_command(commands, identify, "name the speaker of each recording, or say unknown")
-    parser.add_argument("audio", nargs="+")
+    parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
     parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
     _add_decision_options(parser)
 
@@ -57,23 +60,30 @@ def enroll(options: Namespace) -> None:
     from ..data.manifests import clean_name
 
     recognizer = _open(options)
-    adds = clean_name(options.speaker) in recognizer.speakers and not options.replace
+    adds_audio = clean_name(options.speaker) in recognizer.speakers and not options.replace
     recognizer.enroll(options.speaker, options.audio, replace=options.replace)
-    print(f"{'Added audio to' if adds else 'Enrolled'} {options.speaker}. {recognizer.threshold_note}")
+    action = "Added audio to" if adds_audio else "Enrolled"
+    print(f"{action} {options.speaker}. {recognizer.threshold_note}")
 
 
-def verify(options: Namespace) -> None:
+def verify(options: Namespace) -> int:
+    if Path(options.audio).is_dir():
+        raise InputError(f"{options.audio}: a folder, but verify decides on one recording; identify takes several")
     result = _open(options).verify(options.speaker, options.audio, false_accept_rate=options.false_accept_rate)
-    decision = (
-        f"{'accepted' if result.accepted else 'rejected'}: score {result.score:.2f}, threshold {result.threshold:.2f}"
-    )
-    print(json.dumps(asdict(result)) if options.json else decision + _bounds(result.interval))
+    if options.json:
+        print(json.dumps(asdict(result)))
+        return YES
+    decision = "accepted" if result else "rejected"
+    print(f"{decision}: score {result.score:.2f}, threshold {result.threshold:.2f}{_bounds(result.interval)}")
+    return YES if result else NO
 
 
-def identify(options: Namespace) -> None:
-    """A file that cannot be scored costs only its own answer."""
-    recognizer, answers, problems = _open(options), [], []
-    for file in options.audio:
+def identify(options: Namespace) -> int:
+    """The answer is yes only if every recording gets a name. One that cannot be scored costs only its own answer."""
+    recognizer = _open(options)
+    answers = []
+    problems = []
+    for file in _recordings(options.audio):
         try:
             result = recognizer.identify(
                 file, false_accept_rate=options.false_accept_rate, closed_set=options.closed_set
@@ -90,6 +100,8 @@ def identify(options: Namespace) -> None:
         print(json.dumps(answers, indent=2))
     if problems:
         raise InputError("; ".join(dict.fromkeys(problems)))
+    all_named = all(answer["speaker"] is not None for answer in answers)
+    return YES if all_named or options.json else NO
 
 
 def speakers(options: Namespace) -> None:
@@ -109,6 +121,19 @@ def _open(options: Namespace) -> "SpeakerRecognizer":
     from ..inference.recognizer import SpeakerRecognizer
 
     return SpeakerRecognizer.from_hparams(options.model, {"device": options.device}, trust=options.trust)
+
+
+def _recordings(arguments: list[str]) -> list[str]:
+    """Files as they were typed, and the recordings in any folders."""
+    from ..data.folders import expand
+
+    files = []
+    for argument in arguments:
+        if Path(argument).is_dir():
+            files += [str(path) for path in expand([argument])]
+        else:
+            files.append(argument)
+    return files
 
 
 def _bounds(interval: tuple[float, float] | None) -> str:

@@ -19,9 +19,7 @@ INTERRUPTED_STATUS = 130
 def reporting_errors() -> Iterator[None]:
     """Print the package's warnings, and turn an error into one line and an exit status of 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file name that is not UTF-8 is printed as the bytes that it is. Other terminals can't show every name.
-        is_utf8 = sys.stdout.encoding.lower().replace("-", "") == "utf8"
-        sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show every name
     logger = logging.getLogger("fgmm_plugin")
     handler = _warning_handler()
     logger.addHandler(handler)

@@ -127,16 +127,17 @@ def replicate_metrics(scores: Scores) -> dict[str, np.ndarray]:
     targets = _TrialClass(scores, scores.trials.is_target)
     nontargets = _TrialClass(scores, ~scores.trials.is_target)
 
-    def error_rates(threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        return targets.fraction(targets.scores < threshold), nontargets.fraction(nontargets.scores >= threshold)
+    def error_rates(is_accepted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_target = scores.trials.is_target
+        return targets.fraction(~is_accepted[is_target]), nontargets.fraction(is_accepted[~is_target])
 
     metrics = _identification_metrics(scores) | _ranking_metrics(scores, targets, nontargets)
     target_bits = targets.mean(log_loss_bits(targets.scores))
     nontarget_bits = nontargets.mean(log_loss_bits(-nontargets.scores))
     metrics["cllr"] = (target_bits + nontarget_bits) / 2
-    metrics["actual_dcf"] = dcf(*error_rates(bayes_threshold()))
-    if scores.threshold is not None:
-        metrics["false_reject_rate"], metrics["false_accept_rate"] = error_rates(scores.threshold)
+    metrics["actual_dcf"] = dcf(*error_rates(scores.values >= bayes_threshold()))
+    if scores.is_accepted is not None:
+        metrics["false_reject_rate"], metrics["false_accept_rate"] = error_rates(scores.is_accepted)
     return metrics
 
 

@@ -11,7 +11,7 @@ from .measurement import Measurement, measure
 from .scores import Scores
 
 if TYPE_CHECKING:  # the system needs torch, and evaluation does not
-    from ..experiment.fitting import TrainingSummary
+    from ..system import TrainingSummary
 
 
 @dataclass(frozen=True)
@@ -69,16 +69,23 @@ class OpenSet:
     false_alarm_rate: float  # of strangers' tests, those that get a name
     miss_rate: float  # of the other tests, those that do not get their own
 
-    @classmethod
-    def of(cls, scores: Scores, threshold: float) -> "OpenSet | None":
-        """None unless some tests are of strangers, and every test meets every model."""
+    @staticmethod
+    def applies_to(scores: Scores) -> bool:
+        """Whether some tests are of strangers, and every test meets every model."""
         trials = scores.trials
+        _, best_target = scores.best.T
+        return bool(np.isinf(best_target).any()) and len(trials) == len(trials.model_names) * len(trials.test_names)
+
+    @classmethod
+    def of(cls, scores: Scores, is_accepted: np.ndarray) -> "OpenSet":
+        """`is_accepted` [N] tells which trials reach the threshold for naming a speaker."""
+        tests = scores.trials.tests
         best_nontarget, best_target = scores.best.T
         is_stranger = np.isinf(best_target)
-        if not is_stranger.any() or len(trials) < len(trials.model_names) * len(trials.test_names):
-            return None
-        is_named = best_nontarget >= threshold
-        is_missed = (best_target < threshold) | (best_target <= best_nontarget)
+        is_top = scores.values == scores.best.max(axis=1)[tests]
+        is_named = np.zeros(len(is_stranger), bool)
+        is_named[tests[is_top & is_accepted]] = True
+        is_missed = ~is_named | (best_target <= best_nontarget)
         return cls(int(is_stranger.sum()), float(is_named[is_stranger].mean()), float(is_missed[~is_stranger].mean()))
 
 

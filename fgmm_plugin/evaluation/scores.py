@@ -18,12 +18,14 @@ REVERSED_EER = 0.6
 class Scores:
     """One system's scores, `values` [N], on N trials.
 
-    `threshold` is the system's own, set before it saw these trials; a score file has none.
+    `threshold` is the system's own, set before it saw these trials, and `is_accepted` [N] holds its decisions. A score
+    file has neither.
     """
 
     trials: Trials
     values: np.ndarray
     threshold: float | None = None
+    is_accepted: np.ndarray | None = None
 
     @cached_property
     def ranking(self) -> Ranking:

@@ -10,8 +10,8 @@ from ..data.trials import Trials
 from ..evaluation import OpenSet, Result, Scores, Training
 from ..runtime.fingerprint import fingerprint
 from ..runtime.versions import versions
+from ..system import TrainingSummary
 from .experiment import Experiment, build_system
-from .fitting import TrainingSummary
 
 
 def results_of(experiment: Experiment, settings: Settings) -> dict[str, Result]:
@@ -46,25 +46,29 @@ def results_of(experiment: Experiment, settings: Settings) -> dict[str, Result]:
 
 
 def _encode(result: Result) -> bytes:
-    """A line of JSON, then the scores as float64."""
+    """A line of JSON, then the scores as float64, then the decisions as bytes."""
+    scores = result.scores
     assert result.training is not None
+    assert scores.is_accepted is not None
     header = {
-        "threshold": result.scores.threshold,
+        "threshold": scores.threshold,
         "condition": result.condition,
         "training": asdict(result.training),
         "n_no_speech": result.n_no_speech,
         "scoring_seconds": result.scoring_seconds,
         "open_set": asdict(result.open_set) if result.open_set else None,
     }
-    return json.dumps(header).encode() + b"\n" + result.scores.values.astype("<f8").tobytes()
+    return json.dumps(header).encode() + b"\n" + scores.values.astype("<f8").tobytes() + scores.is_accepted.tobytes()
 
 
 def _decode(content: bytes, trials: Trials) -> Result:
-    line, _, values = content.partition(b"\n")
+    line, _, arrays = content.partition(b"\n")
     header = json.loads(line)
     training = header["training"]
+    values = np.frombuffer(arrays, "<f8", len(trials))
+    is_accepted = np.frombuffer(arrays, bool, offset=values.nbytes)
     return Result(
-        scores=Scores(trials, np.frombuffer(values, "<f8"), header["threshold"]),
+        scores=Scores(trials, values, header["threshold"], is_accepted),
         condition=header["condition"],
         training=Training(TrainingSummary(**training["summary"]), training["seconds"], training["warnings"]),
         n_no_speech=header["n_no_speech"],

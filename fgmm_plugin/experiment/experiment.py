@@ -18,11 +18,11 @@ from ..data.folders import passing_over
 from ..data.segments import Condition
 from ..errors import InputError, check_range
 from ..evaluation import OpenSet, Result, Scores, Training
+from ..frontend.quality import Quality
 from ..frontend.speech import StoredSpeech
 from ..mixture import CollapseWarning
 from ..runtime.devices import find_device
-from ..system import System
-from .fitting import TrainedSystem, fit, score
+from ..system import Safeguards, System, TrainedSystem
 from .job import Job
 
 logger = logging.getLogger(__name__)
@@ -74,8 +74,8 @@ class Experiment:
         """Fit the system and enrol the speakers. Also returns how that went."""
         started = self._clock()
         with _collapses_as_notes() as notes:
-            trained, summary = fit(system, self.corpus, self.store)
-        return trained, Training(summary, self._seconds_since(started), notes)
+            trained = system.fit(self.corpus, self.store)
+        return trained, Training(trained.summary, self._seconds_since(started), notes)
 
     @torch.no_grad()
     def test(self, trained: TrainedSystem, training: Training, condition: str) -> Result:
@@ -84,30 +84,41 @@ class Experiment:
         trials = self.corpus.trials
         speech = self.store.of(self.corpus.test).under(self.conditions[condition])
         started = self._clock()
-        values = score(trained, speech, trials)
+        values = system.score(speech, trained.enrolled.gallery(), trials).numpy()
         seconds = self._seconds_since(started)
 
         # A test without speech stays in the trials, below all other scores and below the threshold.
-        has_no_speech = self._tests_without_speech(system, values, condition)
+        has_no_speech = self._tests_without_speech(values, condition)
         is_rejected = has_no_speech[trials.tests]
         threshold = training.summary.threshold
         values[is_rejected] = min(values[~is_rejected].min(), threshold) - 1
 
-        scores = Scores(trials, values, threshold)
-        open_set = OpenSet.of(scores, system.calibration.threshold(models=len(self.corpus.models)))
+        # Each trial is decided as `verify` and `identify` would decide it.
+        safeguards = Safeguards(system, trained.enrolled, self.store.rate)
+        for name in trials.model_names:
+            if refusal := safeguards.refusal(name):
+                logger.warning("%s", refusal)
+
+        def is_accepted(n_claims: int) -> np.ndarray:
+            thresholds = safeguards.thresholds(speech, trials, n_claims=n_claims).numpy()
+            return (values >= thresholds) & ~is_rejected
+
+        scores = Scores(trials, values, threshold, is_accepted(n_claims=1))
+        open_set = None
+        if OpenSet.applies_to(scores):
+            open_set = OpenSet.of(scores, is_accepted(n_claims=len(trials.model_names)))
         return Result(scores, condition, training, int(has_no_speech.sum()), seconds, open_set)
 
-    def _tests_without_speech(self, system: System, values: np.ndarray, condition: str) -> np.ndarray:
+    def _tests_without_speech(self, values: np.ndarray, condition: str) -> np.ndarray:
         """Booleans [U], given the trials' scores [N], which are NaN where a test gave no frames."""
         tests = self.corpus.test
         # Judged before the condition, so that every system is scored on the same tests however loud the noise.
-        reasons = system.objections(system.cues(self.store.of(tests)))
-        has_no_speech = np.array([reason is not None for reason in reasons])
+        has_no_speech = ~Quality.of(self.store.of(tests)).is_audible.numpy()
         has_no_speech[self.corpus.trials.tests[np.isnan(values)]] = True
         if has_no_speech.all():
             raise InputError(f"no test holds speech under the condition {condition}; one is {tests[0].place}")
         for index in np.flatnonzero(has_no_speech):
-            logger.info("rejected the test %s: %s", tests[index].place, reasons[index] or "no frames")
+            logger.info("rejected the test %s: silent or too short", tests[index].place)
         return has_no_speech
 
     def _clock(self) -> float:

@@ -13,9 +13,9 @@ from ..report import curves, figures
 from ..report.tables import describe_run
 from ..report.text import printable
 from ..runtime.files import write_file
+from ..system import TrainedSystem
 from .experiment import Experiment, build_system, condition_names, prepare_corpus
 from .file_names import MANIFESTS, result_names, scores_name
-from .fitting import TrainedSystem
 from .job import Job, start_job
 from .run_folder import RunFolder
 

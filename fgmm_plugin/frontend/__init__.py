@@ -2,7 +2,17 @@
 
 from .cepstra import Cepstra
 from .masking import NoiseMask
+from .silero import SileroVAD
 from .toolkit import ToolkitFeatures, Waveform
 from .vad import EnergyGate, EnergyZcrVAD, RabinerSambur
 
-__all__ = ["Cepstra", "EnergyGate", "EnergyZcrVAD", "NoiseMask", "RabinerSambur", "ToolkitFeatures", "Waveform"]
+__all__ = [
+    "Cepstra",
+    "EnergyGate",
+    "EnergyZcrVAD",
+    "NoiseMask",
+    "RabinerSambur",
+    "SileroVAD",
+    "ToolkitFeatures",
+    "Waveform",
+]

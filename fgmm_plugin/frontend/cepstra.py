@@ -23,6 +23,8 @@ class Cepstra:
     c0 is left out, so the features ignore gain. With `n_coefficients=None` the log bands themselves come out,
     less each frame's mean.
 
+    bandwidth: the share of the band, up to half the sample rate, that is used unless `f_max` is given. Codecs and
+        resamplers cut or bend the top eighth.
     sample_rate: audio is resampled to it; None takes the audio as it comes.
     deltas: 1 appends slopes, and 2 their slopes too; they are taken before the VAD drops frames.
     normalise: "none", "mean" or "mean_variance", over the utterance's kept frames.
@@ -41,6 +43,7 @@ class Cepstra:
     vad: VAD | None = None
     mask: NoiseMask | None = None
     sample_rate: int | None = None
+    bandwidth: float = 1.0
 
     def __post_init__(self) -> None:
         check_range("n_bands", self.n_bands, 2, 512, whole=True)
@@ -49,6 +52,7 @@ class Cepstra:
         check_range("frame_ms", self.frame_ms, 2, 500)
         check_range("hop_ms", self.hop_ms, 1, self.frame_ms)
         check_range("preemphasis", self.preemphasis, 0, 1)
+        check_range("bandwidth", self.bandwidth, 0.05, 1)
         check_range("deltas", self.deltas, 0, 2, whole=True)
         check_choice("scale", self.scale, ("mel", "linear"))
         check_choice("normalise", self.normalise, ("none", "mean", "mean_variance"))
@@ -57,33 +61,51 @@ class Cepstra:
         """[samples] or [samples, channels] -> [kept frames, features]."""
         waveform, rate = at_rate(waveform, rate, self.sample_rate)
         grid = self.grid(rate)
-        window, filters, transform = _operators(
-            grid, self.n_bands, self.scale, self.f_min, self.f_max, self.n_coefficients
-        )
-        bands, measures = [], []
-        for frames in grid.frames(waveform):
-            if self.vad:
-                measures.append(self.vad.measure(frames, grid))
-            padded = frames.new_zeros(len(frames), grid.n_fft)
-            torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
-            padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
-            bands.append(power_spectrum(padded.mul_(window), grid.n_fft) @ filters)
-        nothing = waveform.new_empty(0, transform.shape[1] * (1 + self.deltas))
-        if not bands:
-            return nothing
-        energies = torch.cat(bands)
-        keep = self.vad.decide(torch.cat(measures), grid).keep if self.vad else energies.any(1)
+        no_frames = waveform.new_empty(0, self.n_features)
+        if len(waveform) < grid.length:
+            return no_frames
+
+        energies, keep = self._analyse(waveform, grid)
         if self.mask and keep.any():
             energies, keep = self.mask(energies, keep)
         if not keep.any():
-            return nothing
-        features = [energies.div_(energies.max()).clamp_(min=FLOOR).log_() @ transform]
+            return no_frames
+
+        log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
+        features = [log_energies @ _cosine_transform(self.n_bands, self.n_coefficients)]
         for _ in range(self.deltas):
             features.append(F.compute_deltas(features[-1].T).T)
         return self._normalised(torch.cat(features, 1)[keep])
 
+    @property
+    def n_features(self) -> int:
+        return (self.n_coefficients or self.n_bands) * (1 + self.deltas)
+
     def grid(self, rate: int) -> Grid:
         return Grid.of(rate, self.frame_ms, self.hop_ms)
+
+    def _analyse(self, waveform: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
+        """Each frame's band energies [T, bands], and whether the VAD keeps it [T]."""
+        nyquist = grid.rate / 2
+        f_max = min(self.f_max or self.bandwidth * nyquist, nyquist)
+        filters = _filter_bank(grid, self.n_bands, self.scale, self.f_min, f_max)
+        chunks = []
+        measures = []
+        for frames in grid.frames(waveform):
+            chunks.append(power_spectrum(self._windowed(frames, grid), grid.n_fft) @ filters)
+            if self.vad:
+                measures.append(self.vad.measure(frames, grid))
+        energies = torch.cat(chunks)
+        if self.vad is None:
+            return energies, energies.any(1)
+        return energies, self.vad.decide(torch.cat(measures), grid, waveform).keep
+
+    def _windowed(self, frames: Tensor, grid: Grid) -> Tensor:
+        """[n, length] -> pre-emphasised, windowed and zero-padded, [n, n_fft]."""
+        padded = frames.new_zeros(len(frames), grid.n_fft)
+        torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
+        padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
+        return padded.mul_(_padded_window(grid))
 
     def _normalised(self, features: Tensor) -> Tensor:
         if self.normalise != "none":
@@ -94,17 +116,24 @@ class Cepstra:
 
 
 @lru_cache(maxsize=64)
-def _operators(
-    grid: Grid, n_bands: int, scale: str, f_min: float, f_max: float | None, n_coefficients: int | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The zero-padded window, the filter bank [bins, bands] and the transform [bands, features]."""
-    top = min(f_max or grid.rate / 2, grid.rate / 2)
-    if not 0 <= f_min < top:
-        raise InputError(f"f_min={f_min:g} must be from 0 to below the top of the band, {top:g} Hz")
+def _padded_window(grid: Grid) -> Tensor:
     window = torch.zeros(grid.n_fft)
     window[: grid.length] = torch.hamming_window(grid.length, periodic=False)
-    bank = F.melscale_fbanks if scale == "mel" else F.linear_fbanks
-    filters = bank(grid.n_fft // 2 + 1, f_min, top, n_bands, grid.rate)
+    return window
+
+
+@lru_cache(maxsize=64)
+def _filter_bank(grid: Grid, n_bands: int, scale: str, f_min: float, f_max: float) -> Tensor:
+    """Triangular filters, [bins, bands]."""
+    if not 0 <= f_min < f_max:
+        raise InputError(f"f_min={f_min:g} must be from 0 to below the top of the band, {f_max:g} Hz")
+    make_filters = F.melscale_fbanks if scale == "mel" else F.linear_fbanks
+    return make_filters(grid.n_fft // 2 + 1, f_min, f_max, n_bands, grid.rate)
+
+
+@lru_cache(maxsize=64)
+def _cosine_transform(n_bands: int, n_coefficients: int | None) -> Tensor:
+    """[bands, features]: the DCT without c0. With no coefficients, it only takes away each frame's mean."""
     if n_coefficients is None:
-        return window, filters, torch.eye(n_bands) - 1 / n_bands
-    return window, filters, F.create_dct(n_coefficients + 1, n_bands, "ortho")[:, 1:].contiguous()
+        return torch.eye(n_bands) - 1 / n_bands
+    return F.create_dct(n_coefficients + 1, n_bands, "ortho")[:, 1:].contiguous()

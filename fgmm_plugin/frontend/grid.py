@@ -14,6 +14,8 @@ CHUNK = 1024
 
 @dataclass(frozen=True)
 class Grid:
+    """Frames of `length` samples, one every `hop`, at `rate` samples a second."""
+
     rate: int
     length: int
     hop: int
@@ -35,17 +37,15 @@ class Grid:
 
 def at_rate(waveform: Tensor, rate: int, new_rate: int | None) -> tuple[Tensor, int]:
     """[T] or [T, channels] -> mono float32 at `new_rate`, if there is one."""
-    if (
-        waveform.ndim != 1
-        or waveform.dtype != torch.float32
-        or waveform.device.type != "cpu"
-        or new_rate not in (None, rate)
-    ):
-        samples = audio.mono(waveform.detach().cpu().numpy(), "the waveform")
-        waveform = torch.from_numpy(audio.resample(samples, rate, new_rate or rate))
-    return waveform, new_rate or rate
+    new_rate = new_rate or rate
+    is_plain = waveform.ndim == 1 and waveform.dtype == torch.float32 and waveform.device.type == "cpu"
+    if is_plain and new_rate == rate:
+        return waveform, rate
+    samples = audio.mono(waveform.detach().cpu().numpy(), "the waveform")
+    return torch.from_numpy(audio.resample(samples, rate, new_rate)), new_rate
 
 
 def power_spectrum(frames: Tensor, n_fft: int) -> Tensor:
+    """[..., samples] -> [..., n_fft / 2 + 1]."""
     parts = torch.view_as_real(torch.fft.rfft(frames, n_fft)).square_()
     return parts[..., 0] + parts[..., 1]

@@ -27,9 +27,13 @@ class NoiseMask:
 
     def __call__(self, energies: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
         """Band energies [T, bands] and the frames kept so far -> both, masked."""
-        heard = energies[keep]
-        quiet = heard.sum(1).topk(int(QUIET_SHARE * len(heard)), largest=False).indices
-        energies = (energies - heard[quiet].sum(0) / max(1, len(quiet))).clamp_(min=0)
+        kept = energies[keep]
+        n_quiet = int(QUIET_SHARE * len(kept))
+        quietest = kept.sum(1).topk(n_quiet, largest=False).indices
+        noise = kept[quietest].sum(0) / max(1, n_quiet)
+        energies = (energies - noise).clamp_(min=0)
+
         totals = energies.sum(1)
         keep = keep & (totals > peak(totals) * 10 ** (-self.range_db / 10))
-        return energies + energies[keep].mean() * 10 ** (-self.floor_db / 10), keep
+        mask_level = energies[keep].mean() * 10 ** (-self.floor_db / 10)
+        return energies + mask_level, keep

@@ -11,33 +11,44 @@ from .grid import Grid
 
 # Below any recording's noise, and above what float32 rounding leaves of a constant.
 SILENCE_DB = -130.0
+PEAK_FRAMES = 5
 
 
 @dataclass(frozen=True)
 class Decision:
+    """Which frames to keep, and the thresholds behind that, for `fgmm inspect` to draw."""
+
     keep: Tensor  # [T] bool
-    levels: dict[str, float]  # thresholds, in dB
-    rates: dict[str, float] = field(default_factory=dict)  # thresholds, in crossings a second
+    levels: dict[str, float]  # in dB
+    rates: dict[str, float] = field(default_factory=dict)  # in zero crossings a second
 
 
 class VAD(Protocol):
-    def measure(self, frames: Tensor, grid: Grid) -> Tensor:
-        """[n, length] -> [n, 1 or 2]: the level in dB and, if the rule uses it, the zero-crossing rate."""
+    """A detector measures the frames a chunk at a time, then decides on the whole utterance."""
 
-    def decide(self, measures: Tensor, grid: Grid) -> Decision: ...
+    def measure(self, frames: Tensor, grid: Grid) -> Tensor:
+        """[n, samples] -> [n, 1 or 2]: the level in dB and, if the rule uses it, the zero-crossing rate."""
+
+    def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
+        """`measures` [T, 1 or 2] are those of all the frames of `waveform` [samples]."""
 
 
 def level(frames: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(frames, dim=1).mul_(frames.shape[1] ** -0.5).clamp_(min=1e-10).log10_().mul_(20)
+    """[n, samples] -> each frame's RMS level in dB, [n]."""
+    rms = torch.linalg.vector_norm(frames, dim=1) * frames.shape[1] ** -0.5
+    return 20 * rms.clamp(min=1e-10).log10()
 
 
 def crossing_rate(frames: Tensor, rate: int) -> Tensor:
-    return (frames > 0).diff(dim=1).sum(1) * (rate / (frames.shape[1] - 1))
+    """[n, samples] -> each frame's zero crossings a second, [n]."""
+    crossings = (frames > 0).diff(dim=1).sum(1)
+    return crossings * (rate / (frames.shape[1] - 1))
 
 
 def peak(levels: Tensor) -> float:
-    """The level that a few frames reach, so that one click doesn't set it."""
-    return float(levels.topk(min(5, len(levels))).values[-1])
+    """The level that a few of the frames [T] reach, so that one click doesn't set it."""
+    loudest = levels.topk(min(PEAK_FRAMES, len(levels))).values
+    return float(loudest[-1])
 
 
 @dataclass(frozen=True)
@@ -52,9 +63,10 @@ class EnergyGate:
     def measure(self, frames: Tensor, grid: Grid) -> Tensor:
         return level(frames)[:, None]
 
-    def decide(self, measures: Tensor, grid: Grid) -> Decision:
-        threshold = max(peak(measures[:, 0]) - self.range_db, SILENCE_DB)
-        return Decision(measures[:, 0] > threshold, {"gate": threshold})
+    def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
+        levels = measures[:, 0]
+        threshold = max(peak(levels) - self.range_db, SILENCE_DB)
+        return Decision(levels > threshold, {"gate": threshold})
 
 
 @dataclass(frozen=True)
@@ -70,9 +82,12 @@ class EnergyZcrVAD(EnergyGate):
     def measure(self, frames: Tensor, grid: Grid) -> Tensor:
         return torch.stack([level(frames), crossing_rate(frames, grid.rate)], 1)
 
-    def decide(self, measures: Tensor, grid: Grid) -> Decision:
-        gate, crossings = super().decide(measures, grid), measures[:, 1]
-        limit = max(self.max_crossings, float(crossings[gate.keep].median())) if gate.keep.any() else self.max_crossings
+    def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
+        gate = super().decide(measures, grid, waveform)
+        crossings = measures[:, 1]
+        limit = self.max_crossings
+        if gate.keep.any():
+            limit = max(limit, float(crossings[gate.keep].median()))
         return Decision(gate.keep & (crossings <= limit), gate.levels, {"voiced": limit})
 
 
@@ -85,31 +100,48 @@ class RabinerSambur:
     """
 
     def measure(self, frames: Tensor, grid: Grid) -> Tensor:
-        middle = frames[:, (grid.length - grid.hop) // 2 :][:, : grid.hop]
-        return torch.stack([20 * middle.abs().mean(1).clamp_(min=1e-10).log10(), crossing_rate(middle, grid.rate)], 1)
+        # Their frames don't overlap, so only the middle of ours counts.
+        start = (grid.length - grid.hop) // 2
+        middle = frames[:, start : start + grid.hop]
+        magnitude = middle.abs().mean(1).clamp(min=1e-10)
+        return torch.stack([20 * magnitude.log10(), crossing_rate(middle, grid.rate)], 1)
 
-    def decide(self, measures: Tensor, grid: Grid) -> Decision:
-        energy, crossings = 10 ** (measures[:, 0] / 20), measures[:, 1]
-        per_second = grid.rate / grid.hop
-        silence = energy.topk(max(1, min(round(0.1 * per_second), len(energy) // 10)), largest=False).indices
-        top = float(energy.max())
-        floor = max(float(energy[silence].mean()), top * 10 ** (-50 / 20))
-        lower = min(0.03 * (top - floor) + floor, 4 * floor)
-        upper = max(lower, min(5 * lower, 0.5 * top))
-        limit = min(2500.0, float(crossings[silence].mean() + 2 * crossings[silence].std(correction=0)))
+    def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
+        energy = 10 ** (measures[:, 0] / 20)
+        crossings = measures[:, 1]
+        frames_a_second = grid.rate / grid.hop
+
+        n_silent = max(1, min(round(0.1 * frames_a_second), len(energy) // 10))
+        silence = energy.topk(n_silent, largest=False).indices
+        peak_energy = float(energy.max())  # IMX
+        silence_energy = max(float(energy[silence].mean()), peak_energy * 10 ** (-50 / 20))  # IMN
+
+        lower = min(0.03 * (peak_energy - silence_energy) + silence_energy, 4 * silence_energy)  # ITL
+        upper = max(lower, min(5 * lower, 0.5 * peak_energy))  # ITU
+        silence_crossings = crossings[silence].mean() + 2 * crossings[silence].std(correction=0)
+        crossing_limit = min(2500.0, float(silence_crossings))  # IZCT
+
+        is_loud = energy >= upper
+        is_quiet = energy < lower
+        is_fricative = crossings > crossing_limit
         keep = torch.zeros(len(energy), dtype=torch.bool)
-        if measures[:, 0].max() > SILENCE_DB and (energy >= upper).any():
-            marks = torch.stack([energy >= upper, energy < lower, crossings > limit])
-            reach = round(0.25 * per_second)
-            keep[_endpoint(*marks, reach=reach) : len(keep) - _endpoint(*marks.flip(1), reach=reach)] = True
-        decibels = (20 * torch.tensor([lower, upper]).log10()).tolist()
-        return Decision(keep, dict(zip(("ITL", "ITU"), decibels, strict=True)), {"IZCT": limit})
+        if measures[:, 0].max() > SILENCE_DB and is_loud.any():
+            reach = round(0.25 * frames_a_second)
+            start = _word_start(is_loud, is_quiet, is_fricative, reach)
+            from_end = _word_start(is_loud.flip(0), is_quiet.flip(0), is_fricative.flip(0), reach)
+            keep[start : len(keep) - from_end] = True
+
+        lower_db, upper_db = (20 * torch.tensor([lower, upper]).log10()).tolist()
+        return Decision(keep, {"ITL": lower_db, "ITU": upper_db}, {"IZCT": crossing_limit})
 
 
-def _endpoint(loud: Tensor, quiet: Tensor, hissing: Tensor, *, reach: int) -> int:
-    """Where the rise that reaches the upper threshold begins, moved back over a weak fricative."""
-    before = quiet[: int(loud.nonzero()[0])].nonzero()
-    start = int(before[-1]) + 1 if len(before) else 0
+def _word_start(is_loud: Tensor, is_quiet: Tensor, is_fricative: Tensor, reach: int) -> int:
+    """Where the rise that reaches the upper threshold begins, moved back by up to `reach` over a weak fricative."""
+    first_loud = int(is_loud.nonzero()[0])
+    quiet_before = is_quiet[:first_loud].nonzero()
+    start = int(quiet_before[-1]) + 1 if len(quiet_before) else 0
     earliest = max(0, start - reach)
-    fricative = hissing[earliest:start].nonzero()
-    return earliest + int(fricative[0]) if len(fricative) >= 3 else start
+    fricative = is_fricative[earliest:start].nonzero()
+    if len(fricative) >= 3:
+        return earliest + int(fricative[0])
+    return start

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ..backends import Backend
 from ..mixture import CollapseWarning
-from ..system.branch import Branch, Models
-from ..system.system import System
-from .speaker_file import Speaker
+from ..system import Speaker, System
+from ..system.branch import Branch
+from ..system.speakers import Models
 
 # Of a model's values, as a fraction of their root mean square.
 VALUE_TOLERANCE = 0.01
@@ -75,6 +75,6 @@ def _are_close(model: Tensor, reference: Tensor) -> bool:
 
 
 def _moments_agree(branch: Branch, stored: Models) -> bool:
-    remade = branch.with_moments(stored.tensors).moments
+    remade = branch.with_statistics(stored.tensors).statistics
     deviation = remade[:, 1:]
-    return bool(((stored.moments - remade).abs() <= MOMENT_TOLERANCE * deviation).all())
+    return bool(((stored.statistics - remade).abs() <= MOMENT_TOLERANCE * deviation).all())

@@ -1,10 +1,18 @@
 """Upgrades what an older release stored, in memory, to what this release's modules expect."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from ..frontend.quality import N_BANDS
+from ..runtime.stateful import text_to_tensor
+
+ORDINARY_SNR = 26.0
+# The least that speech has in the lowest and in the highest band, in dB about its mean.
+ORDINARY_WEAKEST_DB = (-3.0, -24.0)
 
 State = dict[str, Tensor]
 Step = Callable[[State, Mapping[str, Any]], State]
@@ -36,13 +44,55 @@ def _record_background(state: State, metadata: Mapping[str, Any]) -> State:
     return state
 
 
+def _rename_branches(state: State, metadata: Mapping[str, Any]) -> State:
+    """A system's branches were its `parts`. Each had a second reference to its back-end's front end."""
+    renamed = {}
+    for key, tensor in state.items():
+        if re.match(r"parts\.\d+\.frontend\.", key):
+            continue
+        key = re.sub(r"^parts\.", "branches.", key)
+        renamed[re.sub(r"^(branches\.\d+\.)cohort_rows$", r"\1cohort_features", key)] = tensor
+    return renamed
+
+
+def _record_training(state: State, metadata: Mapping[str, Any]) -> State:
+    """What only model.json told: the normalisation and, in the advice on the threshold, a lack of background."""
+    was_trained_alone = "add background speakers" in metadata["threshold_note"]
+    return state | {
+        "chosen_norm": text_to_tensor(metadata["score_norm"]),
+        "has_background": torch.tensor(not was_trained_alone),
+        "n_training_speakers": torch.tensor(metadata["training_speakers"]),
+    }
+
+
+def _assume_ordinary_channels(state: State, metadata: Mapping[str, Any]) -> State:
+    """The training channels were not recorded, so they are taken to be quiet and to fill the band.
+
+    The limits on what counts as speech are no longer needed.
+    """
+    state = {key: tensor for key, tensor in state.items() if key != "speech_limits"}
+    return state | {
+        "channels.profiles": torch.empty(0, 3 * N_BANDS, dtype=torch.float64),
+        "channels.usual_distance": torch.tensor(1.0),
+        "channels.usual_snr": torch.tensor(ORDINARY_SNR),
+        "channels.weakest_spectrum": torch.linspace(*ORDINARY_WEAKEST_DB, N_BANDS, dtype=torch.float64),
+        "channels.is_synthetic": torch.tensor(False),
+    }
+
+
 def _prefixes_of(buffer: str, state: State) -> list[str]:
     """The modules that have a buffer of this name, as prefixes such as "parts.0.backend."."""
     return [key.removesuffix(buffer) for key in state if key.endswith("." + buffer)]
 
 
 # Applied in order. Each takes the state and model.json's contents, and returns a new state.
-FORMAT_1_STEPS: list[Step] = [_move_session_mixtures, _record_background]
+FORMAT_1_STEPS: list[Step] = [
+    _move_session_mixtures,
+    _record_background,
+    _rename_branches,
+    _record_training,
+    _assume_ordinary_channels,
+]
 
 
 def upgrade_state(state: State, metadata: Mapping[str, Any]) -> State:

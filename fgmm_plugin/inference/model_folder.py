@@ -14,6 +14,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,12 @@ from safetensors import SafetensorError
 from ..config.evaluate import build
 from ..config.layers import dump, read_layer
 from ..errors import InputError, one_line
-from ..runtime.files import file_digest, file_version, read_text, unfinished_writes, write_file
+from ..runtime.files import FileVersion, file_digest, file_version, read_text, unfinished_writes, write_file
 from ..runtime.stateful import load_tensors
-from ..system.system import System
-from ..system.training import Trained
+from ..system import Speaker, System, TrainedSystem
 from . import speaker_file
 from .migration import upgrade_state
 from .safe_yaml import check_safe
-from .speaker_file import Speaker
 from .swap import clear_abandoned_staging, finish_swap, swap_is_pending
 
 FORMAT_VERSION = 2
@@ -70,19 +69,18 @@ class ModelFolder:
             self.system_identity = _system_identity(self.metadata)
 
     @classmethod
-    def create(cls, path: Path, hyperparams: str, trained: Trained) -> None:
+    def create(cls, path: Path, hyperparams: str, trained: TrainedSystem) -> None:
         """Write a trained system and its speakers into a new folder. `hyperparams` is the system's YAML."""
         write_file(path / HYPERPARAMS_FILE, hyperparams)
         trained.system.save(path / STATE_FILE)
         checksums = {name: _checksum(path / name) for name in SYSTEM_FILES}
-        metadata = {"format_version": FORMAT_VERSION, "checksums": checksums} | trained.facts
+        metadata = {"format_version": FORMAT_VERSION, "checksums": checksums} | asdict(trained.summary)
         identity = _system_identity(metadata)
 
-        for index, name in enumerate(trained.gallery.names):
-            models = [branch_models[index : index + 1] for branch_models in trained.gallery.models]
-            features = [branch_features[index] for branch_features in trained.rows]
-            speaker_file.write_speaker(path / SPEAKERS_FOLDER, Speaker(name, models, features), identity)
-        _write_names(path, trained.gallery.names)
+        names = trained.enrolled.gallery().names
+        for name in names:
+            speaker_file.write_speaker(path / SPEAKERS_FOLDER, trained.enrolled.speaker(name), identity)
+        _write_names(path, names)
         checksums["speakers"] = _speakers_digest(path, FORMAT_VERSION)
         write_file(path / METADATA_FILE, json.dumps(metadata, indent=2) + "\n")
 
@@ -111,7 +109,6 @@ class ModelFolder:
         with _reading(self.path / STATE_FILE):
             if self.format_version == 1:
                 state = upgrade_state(state, self.metadata)
-            system.use_norm(self.metadata["score_norm"])
             system.load_state_dict(state)
         return system
 
@@ -127,6 +124,10 @@ class ModelFolder:
 
     def speaker_files(self) -> list[Path]:
         return _speaker_files(self.path)
+
+    def speakers_version(self) -> FileVersion | None:
+        """Changes when anyone is enrolled or removed."""
+        return file_version(self.path / SPEAKERS_FOLDER)
 
     def speaker_path(self, name: str) -> Path:
         """Where this speaker's file is, or would be."""

@@ -2,23 +2,32 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
 from cachetools import LRUCache
 from torch import Tensor
 
 from ..errors import InputError, one_line, suggestion
+from ..frontend.quality import Quality
 from ..runtime.files import FileVersion, file_version
-from ..system.branch import Models
-from ..system.system import Gallery, System
+from ..system import Gallery, Safeguards, Speaker, System
+from ..system.branch import join_features
 from .consistency import is_consistent
 from .model_folder import DAMAGE_ERRORS, ModelFolder
-from .speaker_file import FILE_NAME, Speaker, read_speaker
+from .speaker_file import FILE_NAME, is_proven, read_speaker
 
 # A gallery keeps its models prepared for scoring. That of everyone is kept, and those of this many single speakers.
 MAX_SINGLE_GALLERIES = 32
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """One recording, ready to be enrolled."""
+
+    digest: str  # of its samples
+    features: list[Tensor]  # for each branch, its frames or embeddings [R, W]
+    quality: Quality
 
 
 class Roster:
@@ -31,12 +40,12 @@ class Roster:
     def __init__(self, folder: ModelFolder, system: System) -> None:
         self.folder = folder
         self.system = system
-        self.cohorts = [branch.cohort() for branch in system.branches]
         # Each checked speaker's latest version, without their features.
         self._speakers: dict[Path, tuple[FileVersion | None, Speaker]] = {}
         # Galleries are dropped when any of their speakers changes.
         self._everyone: Gallery | None = None
         self._singles: LRUCache[Path, Gallery] = LRUCache(MAX_SINGLE_GALLERIES)
+        self._safeguards: tuple[FileVersion | None, Safeguards] | None = None
         self._memory_lock = threading.RLock()
 
     def names(self) -> list[str]:
@@ -64,14 +73,25 @@ class Roster:
                 lines.append(str(error))
         return lines
 
-    def speaker(self, name: str, with_features: bool = False) -> Speaker:
-        """One speaker, checked. Features are not kept in memory, so asking for them reads the file."""
+    def speaker(self, name: str) -> Speaker:
+        """One speaker, checked. Features are not kept in memory, so this reads the file."""
         self.folder.check_not_retrained()
-        path = self.folder.speaker_path(name)
-        speaker = self._read(path) if with_features else self._remembered(path)
+        speaker = self._read(self.folder.speaker_path(name))
         if speaker is None:
             raise self._not_enrolled(name)
         return speaker
+
+    def is_proven(self, name: str) -> bool:
+        """Only the file's header is read."""
+        return bool(self.system.has_background) and is_proven(self.folder.speaker_path(name))
+
+    def safeguards(self) -> Safeguards:
+        """Thresholds for the speakers as they are now."""
+        with self._memory_lock:
+            version = self.folder.speakers_version()
+            if self._safeguards is None or self._safeguards[0] != version:
+                self._safeguards = (version, Safeguards(self.system, self, self.folder.sample_rate))
+            return self._safeguards[1]
 
     def speakers(self) -> list[Speaker]:
         """Everyone, checked and without features, in the order of `gallery()`."""
@@ -98,33 +118,26 @@ class Roster:
             raise self._not_enrolled(name)
         return gallery, gallery.names.index(name)
 
-    def gallery_of(self, speakers: Sequence[Speaker]) -> Gallery:
-        by_branch = zip(*(speaker.models for speaker in speakers), strict=True)
-        models = [Models.join(branch_models) for branch_models in by_branch]
-        return Gallery([speaker.name for speaker in speakers], models, self.cohorts)
+    def train(self, name: str, recordings: Sequence[Enrolment], stored: Speaker | None = None) -> Speaker:
+        """A speaker made from these recordings, after any that are `stored`. One that is among those adds nothing."""
+        features = [stored.features] if stored else []
+        qualities = [stored.quality] if stored else []
+        digests = list(stored.recordings) if stored else []
+        for recording in recordings:
+            if recording.digest not in digests:
+                features.append(recording.features)
+                qualities.append(recording.quality)
+                digests.append(recording.digest)
+        joined = [join_features(branch_parts) for branch_parts in zip(*features, strict=True)]
+        gallery = self.system.enroll([name], [[branch_features] for branch_features in joined])
+        return Speaker(name, gallery.models, joined, Quality.join(qualities), recordings=tuple(digests))
 
-    def train(self, name: str, features: list[Tensor]) -> Speaker:
-        """A speaker made from each branch's frames or embeddings [R, W], and not stored."""
-        gallery = self.system.enroll([name], [[branch_features] for branch_features in features])
-        return Speaker(name, gallery.models, features)
-
-    def add(self, name: str, recordings: dict[str, list[Tensor]], afresh: bool) -> None:
-        """Enrol a speaker, adding to their stored audio unless `afresh` is set.
-
-        recordings: each one's features for each branch, under a digest. One enrolled before adds nothing.
-        """
+    def add(self, name: str, recordings: Sequence[Enrolment], afresh: bool) -> None:
+        """Enrol a speaker, adding to their stored audio unless `afresh` is set."""
         path = self.folder.speaker_path(name)
         with self.folder.changing():
             stored = None if afresh else self._read(path)
-            parts = [stored.features] if stored else []
-            digests = list(stored.recordings) if stored else []
-            for digest, recording_features in recordings.items():
-                if digest not in digests:
-                    parts.append(recording_features)
-                    digests.append(digest)
-            features = [_concatenate(branch_parts) for branch_parts in zip(*parts, strict=True)]
-            speaker = replace(self.train(name, features), recordings=tuple(digests))
-            self.folder.write_speaker(speaker)
+            self.folder.write_speaker(self.train(name, recordings, stored))
         self._forget(path)
 
     def remove(self, name: str) -> None:
@@ -139,10 +152,13 @@ class Roster:
         self._forget(path)
 
     def _gallery_of_one(self, name: str) -> Gallery:
-        speaker = self.speaker(name)
+        self.folder.check_not_retrained()
         path = self.folder.speaker_path(name)
+        speaker = self._remembered(path)
+        if speaker is None:
+            raise self._not_enrolled(name)
         if path not in self._singles:
-            self._singles[path] = self.gallery_of([speaker])
+            self._singles[path] = Gallery.of([speaker])
         return self._singles[path]
 
     def _gallery_of_everyone(self) -> Gallery:
@@ -150,7 +166,7 @@ class Roster:
         if not speakers:
             raise InputError(f"{self.folder.path}: nobody is enrolled")
         if self._everyone is None:
-            self._everyone = self.gallery_of(speakers)
+            self._everyone = Gallery.of(speakers)
         return self._everyone
 
     def _remembered(self, path: Path) -> Speaker | None:
@@ -174,6 +190,7 @@ class Roster:
         with self._memory_lock:
             self._speakers.pop(path, None)
             self._singles.pop(path, None)
+            self._safeguards = None
             self._everyone = None
 
     def _read(self, path: Path) -> Speaker | None:
@@ -202,9 +219,3 @@ class Roster:
     def _not_enrolled(self, name: str) -> InputError:
         others = set(self.names()) - {name}
         return InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, others)}")
-
-
-def _concatenate(parts: Sequence[Tensor]) -> Tensor:
-    """Features [R, W] end to end. Those with no rows may have any width."""
-    filled = [part for part in parts if len(part)]
-    return torch.cat(filled) if filled else parts[0]

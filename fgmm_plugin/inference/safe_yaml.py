@@ -31,6 +31,7 @@ SAFE_CLASSES = {
         "EnergyZcrVAD",
         "NoiseMask",
         "RabinerSambur",
+        "SileroVAD",
         "ToolkitFeatures",
         "Waveform",
     ],

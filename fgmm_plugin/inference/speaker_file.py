@@ -1,13 +1,13 @@
 """One enrolled speaker as a safetensors file, named by a hash of the speaker's name.
 
-Tensors, for each branch B:  B.model, B.moments, and B.rows for the features. Then any extra.NAME.
-Metadata:  name, heard (the recordings), system (its identity) and checksum. Format 1 lacks the last two.
+Tensors, for each branch B:  B.model, B.moments for its statistics, and B.rows for its features. Then quality.
+Metadata:  name, heard (the recordings), proven, system (its identity) and checksum.
+Format 1 lacks quality, proven, system and checksum.
 """
 
 import hashlib
 import json
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,23 +16,14 @@ import torch
 import xxhash
 from torch import Tensor
 
+from ..frontend.quality import N_MEASURES, Quality
 from ..runtime.stateful import save_tensors
-from ..system.branch import Models
+from ..system.speakers import Models, Speaker
 
 FILE_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
-EXTRA = "extra."
 # A safetensors file starts with the length of its JSON header. Ours are far shorter than this limit.
 LENGTH_BYTES = 8
 MAX_HEADER_BYTES = 100_000_000
-
-
-@dataclass(frozen=True)
-class Speaker:
-    name: str
-    models: list[Models]  # for each branch, one model
-    features: list[Tensor]  # for each branch, the frames or embeddings [R, W] behind the model, so audio can be added
-    recordings: tuple[str, ...] = ()  # digests of the audio enrolled since training
-    extras: dict[str, Tensor] = field(default_factory=dict)  # any other small tensors to keep with the speaker
 
 
 def file_name(speaker_name: str) -> str:
@@ -41,12 +32,13 @@ def file_name(speaker_name: str) -> str:
 
 
 def write_speaker(folder: Path, speaker: Speaker, system_identity: str) -> None:
-    tensors = {EXTRA + name: tensor for name, tensor in speaker.extras.items()}
+    tensors = {"quality": speaker.quality.measures}
     for branch, (models, features) in enumerate(zip(speaker.models, speaker.features, strict=True)):
         tensors[f"{branch}.model"] = models.tensors
-        tensors[f"{branch}.moments"] = models.moments
+        tensors[f"{branch}.moments"] = models.statistics
         tensors[f"{branch}.rows"] = features
     metadata = {"name": speaker.name, "heard": " ".join(speaker.recordings), "system": system_identity}
+    metadata["proven"] = json.dumps(speaker.is_proven)
     metadata["checksum"] = _checksum(tensors, metadata)
     save_tensors(folder / file_name(speaker.name), tensors, metadata)
 
@@ -64,15 +56,25 @@ def read_speaker(path: Path) -> tuple[Speaker, str | None]:
     if path.name != file_name(metadata["name"]):
         raise ValueError(f"it holds the speaker {metadata['name']!r}")
 
-    branches = range(sum(key.endswith(".rows") and not key.startswith(EXTRA) for key in tensors))
+    branches = range(sum(key.endswith(".rows") for key in tensors))
     speaker = Speaker(
         name=metadata["name"],
         models=[Models(tensors[f"{branch}.model"], tensors[f"{branch}.moments"]) for branch in branches],
         features=[tensors[f"{branch}.rows"] for branch in branches],
         recordings=tuple(metadata["heard"].split()),
-        extras={key.removeprefix(EXTRA): tensor for key, tensor in tensors.items() if key.startswith(EXTRA)},
+        quality=Quality(tensors.get("quality", torch.empty(0, N_MEASURES))),
+        is_proven=_is_proven(metadata),
     )
     return speaker, metadata.get("system")
+
+
+def is_proven(path: Path) -> bool:
+    """`Speaker.is_proven`, from the header alone. A file that cannot be read proves nothing."""
+    try:
+        with path.open("rb") as file:
+            return _is_proven(_read_metadata(file))
+    except (OSError, ValueError, LookupError):
+        return False
 
 
 def stored_checksum(path: Path) -> str:
@@ -92,6 +94,13 @@ def stored_name(path: Path) -> str | None:
         return name if path.name == file_name(name) else None
     except (OSError, ValueError):
         return None
+
+
+def _is_proven(metadata: dict[str, str]) -> bool:
+    if "proven" in metadata:
+        return bool(json.loads(metadata["proven"]))
+    # In format 1, those whom the recipe enrolled.
+    return not metadata["heard"]
 
 
 def _read_header(file: BinaryIO) -> bytes:

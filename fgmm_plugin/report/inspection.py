@@ -47,7 +47,7 @@ def inspect_audio(path: Path, frontend_name: str) -> tuple[Figure, str]:
         raise InputError(f"{path}: too short, it holds less than one frame")
 
     measures = torch.cat([frontend.vad.measure(frames, grid) for frames in grid.frames(waveform)])
-    decision = frontend.vad.decide(measures, grid)
+    decision = frontend.vad.decide(measures, grid, waveform)
     if measures.shape[1] > 1:
         crossings = measures[:, 1]
     else:

@@ -58,3 +58,12 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str
 def load_tensors(path: Path) -> dict[str, Tensor]:
     """Read rather than mapped, since a mapped file could not be replaced on Windows."""
     return safetensors.torch.load(path.read_bytes())
+
+
+def text_to_tensor(text: str) -> Tensor:
+    """Its UTF-8 bytes, since a state dict holds only tensors."""
+    return torch.tensor(list(text.encode()), dtype=torch.uint8)
+
+
+def tensor_to_text(tensor: Tensor) -> str:
+    return bytes(tensor.tolist()).decode()

@@ -2,6 +2,7 @@
 
 from .calibration import Calibration
 from .glm import GLM
+from .normalisation import NORMALISATIONS, Normalisation
 from .scorer import Scorer
 
-__all__ = ["GLM", "Calibration", "Scorer"]
+__all__ = ["GLM", "NORMALISATIONS", "Calibration", "Normalisation", "Scorer"]

@@ -1,21 +1,22 @@
 """One back-end with its scorer and its cohort. A system has one branch, or fuses several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..backends import Backend
+from ..backends import Backend, full_precision
+from ..data.trials import Trials
 from ..errors import InputError
-from ..frontend.speech import Speech
+from ..frontend.speech import Extractor, Speech
 from ..frontend.store import Lazy
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from ..runtime.progress import progress
 from ..runtime.stateful import Stateful
 from ..scoring import Scorer
-from ..scoring.scorer import matsui_furui
+from .speakers import Models
 
 ENROL_BATCH = 64
 TEST_BATCH = 256
@@ -23,43 +24,30 @@ TEST_BATCH = 256
 SPARSE_BELOW = 0.2
 
 
-@dataclass(frozen=True, eq=False)
-class Models:
-    """Enrolled speakers, as one branch sees them. It never changes, so what is prepared from it cannot go stale."""
-
-    tensors: Tensor  # [M, ...]
-    moments: Tensor  # [M, 2]: of each model's scores on cohort speech
-    prepared: list[Any] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.tensors)
-
-    def __getitem__(self, index: Any) -> "Models":
-        return Models(self.tensors[index], self.moments[index])
-
-    @staticmethod
-    def join(parts: Sequence["Models"]) -> "Models":
-        return Models(torch.cat([part.tensors for part in parts]), torch.cat([part.moments for part in parts]))
-
-
 @dataclass(frozen=True)
-class Pairs:
-    """Which tests meet which models, and who is to be treated as unknown to the system."""
+class LeftOut:
+    """Each test's own speaker among the models and among the cohort's, [U], or -1.
 
-    tests: Tensor  # [N] indices
+    Normalisation leaves them out, so that a non-target trial is what a stranger's would be.
+    """
+
     models: Tensor
-    own_model: Tensor | None = None  # [U]: each test's speaker among the models, or -1
-    own_cohort_model: Tensor | None = None
+    cohort_models: Tensor
 
     @classmethod
-    def all(cls, n_tests: int, n_models: int, **known: Tensor) -> "Pairs":
-        return cls(torch.arange(n_tests).repeat_interleave(n_models), torch.arange(n_models).repeat(n_tests), **known)
+    def nobody(cls, n_tests: int) -> "LeftOut":
+        return cls(torch.full((n_tests,), -1), torch.full((n_tests,), -1))
+
+    def __getitem__(self, tests: Tensor) -> "LeftOut":
+        return LeftOut(self.models[tests], self.cohort_models[tests])
 
 
 class Branch(Stateful):
-    cohort_models: Tensor
-    cohort_rows: Tensor
-    cohort_lengths: Tensor
+    """An utterance's features are its frames [T, D] or, if the back-end encodes them, its embeddings [R, W]."""
+
+    cohort_models: Tensor  # [N, ...]
+    cohort_features: Tensor  # those of all the cohort's utterances, end to end
+    cohort_lengths: Tensor  # [utterances]
 
     def __init__(self, backend: Backend, scorer: Scorer) -> None:
         super().__init__()
@@ -67,105 +55,186 @@ class Branch(Stateful):
             raise InputError(
                 f"model must be a fgmm_plugin.backends.Backend with a frontend; got {type(backend).__name__}"
             )
-        self.backend, self.frontend, self.scorer = backend, backend.frontend, scorer
-        self.declare("cohort_models", "cohort_rows", "cohort_lengths")
+        self.backend = backend
+        self.scorer = scorer
+        self.declare("cohort_models", "cohort_features", "cohort_lengths")
+        self._cohort: Models | None = None
 
-    def rows(self, speech: Speech) -> Sequence[Tensor]:
-        encode = self.backend.encode
-        return speech.encode(self.frontend, encode) if encode else speech.extract(self.frontend)[0]
+    @property
+    def frontend(self) -> Extractor:
+        assert self.backend.frontend is not None
+        return self.backend.frontend
 
-    def enrolment_rows(self, speech: Speech, groups: Sequence[Sequence[int]]) -> Sequence[Tensor]:
-        """For each group of utterances, their rows end to end; the order lets later audio be appended."""
-        versions = [self.rows(speech.under(condition)) for condition in self.backend.enrol_under]
+    # Features
+
+    def features(self, speech: Speech) -> Sequence[Tensor]:
+        """Each utterance's."""
+        if self.backend.encode:
+            return speech.encode(self.frontend, self.backend.encode)
+        [frames] = speech.extract(self.frontend)
+        return frames
+
+    def enrolment_features(self, speech: Speech, groups: Sequence[Sequence[int]]) -> Sequence[Tensor]:
+        """For each group of utterances, their features end to end, in an order that lets later audio be appended."""
+        versions = [self.features(speech.under(condition)) for condition in self.backend.enrol_under]
 
         def gather(group: Sequence[int]) -> Tensor:
-            parts = [version[index] for index in group for version in versions]
-            return torch.cat([part for part in parts if len(part)] or [torch.empty(0, 0)])
+            return join_features([version[index] for index in group for version in versions])
 
         return Lazy(gather, groups)
 
+    # Training and enrolment
+
+    @full_precision
     def train_models(self, speakers: Sequence[Tensor], processes: ProcessGroup = SINGLE_PROCESS) -> Tensor:
-        def enroll(first: int) -> Tensor:
+        """Each speaker's features -> models [M, ...]."""
+
+        def enroll_batch(first: int) -> Tensor:
             bar.update()
             return self.backend.enroll(list(speakers[first : first + ENROL_BATCH])).cpu()
 
-        starts = range(0, len(speakers), ENROL_BATCH)
-        with progress("Enrolment", total=len(processes.share(starts))) as bar:
-            return torch.cat(processes.map(enroll, starts))
+        firsts = range(0, len(speakers), ENROL_BATCH)
+        with progress("Enrolment", total=len(processes.share(firsts))) as bar:
+            return torch.cat(processes.map(enroll_batch, firsts))
 
-    def with_moments(self, tensors: Tensor, processes: ProcessGroup = SINGLE_PROCESS) -> Models:
-        if not self.scorer.uses_cohort_speech:
-            return Models(tensors, torch.zeros(len(tensors), 2, dtype=torch.float64))
-        impostors = self.cohort_rows.cpu().split(self.cohort_lengths.tolist())
+    def with_statistics(self, models: Tensor, processes: ProcessGroup = SINGLE_PROCESS) -> Models:
+        """Models [M, ...], with what normalisation needs to know of each."""
+        if not self.scorer.normalisation.needs_cohort_speech:
+            return Models.without_statistics(models)
+        cohort_speech = self.cohort_features.cpu().split(self.cohort_lengths.tolist())
 
-        def moments(models: Tensor) -> Tensor:
-            return self.scorer.moments(self._dense(impostors, Models(models, torch.empty(0)))[0].transpose(0, 1))
+        def statistics(batch: Tensor) -> Tensor:
+            [scores] = self._raw_scores(cohort_speech, [Models.without_statistics(batch)])
+            return self.scorer.model_statistics(scores)
 
-        return Models(tensors, torch.cat(processes.map(moments, tensors.split(ENROL_BATCH))))
+        return Models(models, torch.cat(processes.map(statistics, models.split(ENROL_BATCH))))
 
     def set_cohort_speech(self, utterances: Sequence[Tensor]) -> None:
-        heard = [rows for rows in utterances if len(rows)]
-        self.cohort_rows, self.cohort_lengths = torch.cat(heard), torch.tensor(list(map(len, heard)))
+        with_speech = [features for features in utterances if len(features)]
+        self.cohort_features = torch.cat(with_speech)
+        self.cohort_lengths = torch.tensor([len(features) for features in with_speech])
 
-    def cohort(self) -> Models:
-        return Models(self.cohort_models, torch.empty(len(self.cohort_models), 2))
+    def tune(self, utterances: Sequence[Tensor], models: Tensor, is_target: Tensor) -> None:
+        """Choose a type-2 back-end's k, and the GLM's weights on its bounds, on trials `is_target` [U, M]."""
+
+        def fit_scorer() -> float:
+            return self.scorer.fit(self.backend(utterances, models).cpu(), is_target)
+
+        self.backend.tune(fit_scorer)
+        n_bounds = self.backend(utterances[:1], models[:1]).shape[-1]
+        if n_bounds > 1:
+            fit_scorer()
+        self._cohort = None  # it was prepared for another k
+
+    def summary(self) -> dict[str, Any]:
+        summary = self.backend.summary()
+        bound_weights = self.scorer.glm.weights
+        if bound_weights.shape[-1] > 1:
+            summary = summary | {"bound_weights": bound_weights[0].tolist()}
+        return summary
+
+    # Scoring
 
     def score(
         self,
-        rows: Sequence[Tensor],
+        features: Sequence[Tensor],
         models: Models,
-        cohort: Models,
-        pairs: Pairs,
+        trials: Trials,
+        left_out: LeftOut,
         processes: ProcessGroup = SINGLE_PROCESS,
     ) -> Tensor:
-        """Normalised scores [N]; NaN where the test has no rows."""
-        order = pairs.tests.argsort(stable=True)
-        edges = torch.searchsorted(pairs.tests[order], torch.arange(0, len(rows) + TEST_BATCH, TEST_BATCH)).diff()
-        batches = [batch for batch in order.split(edges.tolist()) if len(batch)]
+        """Each test's features -> the trials' normalised scores [N]; NaN where a test has no features."""
+        trial_tests = torch.from_numpy(trials.tests).long()
+        trial_models = torch.from_numpy(trials.models).long()
 
         def score_batch(batch: Tensor) -> Tensor:
             bar.update()
-            tests, places = pairs.tests[batch].unique_consecutive(return_inverse=True)
-            utterances = [rows[index] for index in tests.tolist()]
-            heard = torch.tensor([len(utterance) > 0 for utterance in utterances])
-            scores, kept = torch.full((len(batch),), torch.nan, dtype=torch.float64), heard[places]
-            if heard.any():
-                known = (own if own is None else own[tests[heard]] for own in (pairs.own_model, pairs.own_cohort_model))
-                wanted = Pairs((heard.cumsum(0) - 1)[places[kept]], pairs.models[batch[kept]], *known)
-                scores[kept] = self._normalised([u for u in utterances if len(u)], models, cohort, wanted)
+            loaded = {test: features[test] for test in trial_tests[batch].unique().tolist()}
+            utterances = {test: utterance for test, utterance in loaded.items() if len(utterance)}
+            scores = torch.full((len(batch),), torch.nan, dtype=torch.float64)
+            if not utterances:
+                return scores
+            tests = torch.tensor(list(utterances))
+            is_scored = torch.isin(trial_tests[batch], tests)
+            rows = torch.searchsorted(tests, trial_tests[batch[is_scored]])
+            columns = trial_models[batch[is_scored]]
+            scores[is_scored] = self._normalised(list(utterances.values()), models, rows, columns, left_out[tests])
             return scores
 
-        scores = torch.empty(len(order), dtype=torch.float64)
+        batches = _batches_by_test(trial_tests)
+        scores = torch.empty(len(trials), dtype=torch.float64)
         with progress("Scoring", total=len(processes.share(batches))) as bar:
-            scores[order] = torch.cat(processes.map(score_batch, batches))
+            scores[torch.cat(batches)] = torch.cat(processes.map(score_batch, batches))
         return scores
 
-    def _normalised(self, utterances: list[Tensor], models: Models, cohort: Models, pairs: Pairs) -> Tensor:
-        scorer = self.scorer
-        if scorer.score_norm == "posterior":
-            matrix, lengths = scorer.glm(self._dense(utterances, models)[0]), torch.tensor(list(map(len, utterances)))
-            return matsui_furui(matrix, lengths, _one_hot(pairs.own_model, len(models)))[pairs.tests, pairs.models]
-        is_dense = len(pairs.tests) >= SPARSE_BELOW * len(utterances) * len(models)
-        matrices = self._dense(utterances, *[models] * is_dense, *[cohort] * scorer.uses_cohort_models)
-        if is_dense:
-            raw = matrices[0][pairs.tests, pairs.models]
+    def _normalised(
+        self, utterances: list[Tensor], models: Models, rows: Tensor, columns: Tensor, left_out: LeftOut
+    ) -> Tensor:
+        """The cells at `rows` and `columns`, [n] and in order of row, of the normalised scores [U, M]."""
+        normalisation = self.scorer.normalisation
+        cohorts = [self._prepared_cohort()] if normalisation.needs_cohort_models else []
+        statistics = models.statistics
+        model_numbers = torch.arange(len(models))
+        if normalisation.is_closed_set or len(rows) >= SPARSE_BELOW * len(utterances) * len(models):
+            scores, *cohort_scores = self._raw_scores(utterances, [models, *cohorts])
         else:
-            own = zip(utterances, pairs.models.split(pairs.tests.bincount().tolist()), strict=True)
-            raw = torch.cat([self._dense([utterance], models[chosen])[0][0] for utterance, chosen in own])
-        test_moments = None
-        if scorer.uses_cohort_models:
-            test_moments = scorer.moments(matrices[-1], _one_hot(pairs.own_cohort_model, len(cohort)))[pairs.tests]
-        return scorer.standardise(scorer.glm(raw), test_moments, models.moments[pairs.models])
+            cohort_scores = self._raw_scores(utterances, cohorts)
+            cells = self._raw_cells(utterances, models, rows, columns)
+            # Only the models that these trials name get a column.
+            model_numbers, columns = columns.unique(return_inverse=True)
+            statistics = statistics[model_numbers]
+            scores = cells.new_zeros(len(utterances), len(model_numbers), cells.shape[-1])
+            scores[rows, columns] = cells
 
-    def _dense(self, utterances: Sequence[Tensor], *sets: Models) -> list[Tensor]:
-        """For each set of models, raw scores [U, M, k]."""
-        for models in (models for models in sets if not models.prepared):
-            models.prepared.append(self.backend.prepare(models.tensors))
-        matrices = self.backend.score_each(utterances, [models.prepared[0] for models in sets]) if sets else []
+        test_cohort = None
+        if cohort_scores:
+            is_own = left_out.cohort_models[:, None] == torch.arange(len(self.cohort_models))
+            test_cohort = cohort_scores[0].masked_fill(is_own[..., None], torch.nan)
+        normalised = self.scorer(
+            scores,
+            test_cohort,
+            lengths=torch.tensor([len(utterance) for utterance in utterances]),
+            model_statistics=statistics,
+            is_absent=left_out.models[:, None] == model_numbers,
+        )
+        return normalised[rows, columns]
+
+    def _raw_cells(self, utterances: list[Tensor], models: Models, rows: Tensor, columns: Tensor) -> Tensor:
+        """[n, k]: each utterance is scored against its own few models."""
+        cells = []
+        for utterance, wanted in zip(utterances, columns.split(rows.bincount().tolist()), strict=True):
+            [scores] = self._raw_scores([utterance], [models[wanted]])
+            cells.append(scores[0])
+        return torch.cat(cells)
+
+    @full_precision
+    def _raw_scores(self, utterances: Sequence[Tensor], model_sets: Sequence[Models]) -> list[Tensor]:
+        """For each set of models, the back-end's scores [U, M, k]."""
+        if not model_sets:
+            return []
+        for models in model_sets:
+            if models.prepared is None:
+                models.prepared = self.backend.prepare(models.tensors)
+        matrices = self.backend.score_each(utterances, [models.prepared for models in model_sets])
         if not all(scores.isfinite().all() for scores in matrices):
             raise InputError(f"{type(self.backend).__name__} gave scores that are not finite")
         return [scores.detach().cpu().double() for scores in matrices]
 
+    def _prepared_cohort(self) -> Models:
+        # Training, loading and moving to a device each replace the buffer.
+        if self._cohort is None or self._cohort.tensors is not self.cohort_models:
+            self._cohort = Models.without_statistics(self.cohort_models)
+        return self._cohort
 
-def _one_hot(indices: Tensor | None, count: int) -> Tensor | None:
-    return None if indices is None else indices[:, None] == torch.arange(count)
+
+def join_features(parts: Sequence[Tensor]) -> Tensor:
+    """Features [R, W] end to end. Those that are empty may have any width."""
+    filled = [part for part in parts if len(part)]
+    return torch.cat(filled) if filled else torch.empty(0, 0)
+
+
+def _batches_by_test(trial_tests: Tensor) -> list[Tensor]:
+    """Trial numbers in order of test, split so that each batch covers at most `TEST_BATCH` tests."""
+    order = trial_tests.argsort(stable=True)
+    sizes = (trial_tests // TEST_BATCH).bincount()
+    return [batch for batch in order.split(sizes.tolist()) if len(batch)]

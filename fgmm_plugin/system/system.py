@@ -1,47 +1,49 @@
 """A whole recogniser, from speech to calibrated scores. Recipes and inference both score through it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..backends import Backend
+from ..data.corpus import SYNTHETIC, Corpus
 from ..data.segments import Condition
+from ..data.trials import Trials
 from ..errors import InputError, check_choice, check_range
-from ..frontend.cues import LIMITS, SECONDS, SNR, SPEECHLIKE, measure_cues
-from ..frontend.speech import Speech
+from ..frontend.quality import Quality, measure_quality
+from ..frontend.speech import Speech, StoredSpeech
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
-from ..runtime.stateful import Stateful
-from ..scoring import GLM, Calibration, Scorer
-from ..scoring.scorer import NORMS
-from .branch import Branch, Models, Pairs
+from ..runtime.stateful import Stateful, tensor_to_text, text_to_tensor
+from ..scoring import GLM, NORMALISATIONS, Calibration, Normalisation, Scorer
+from . import training
+from .branch import Branch, LeftOut
+from .channels import Channels
+from .development import Development, plan_development
+from .speakers import EnrolledInMemory, Gallery
+from .summary import TrainedSystem, summarise
+from .training import DevelopmentScores, SpeechBySpeaker
 
 # Fusion weights move from their clean to their noisy values as a test's SNR falls through this range.
-CLEAN_DB, NOISY_DB = 24.0, 14.0
-AUTO_NORM = "s"
-MIN_SECONDS = 0.09  # of speech, in a recording that is scored
-
-
-@dataclass(frozen=True)
-class Gallery:
-    """Enrolled speakers: their names, and for each branch their models and its cohort."""
-
-    names: list[str]
-    models: list[Models]
-    cohorts: list[Models]
+CLEAN_DB = 24.0
+NOISY_DB = 14.0
+MIN_COHORT = 3
+# Development trials among fewer enrolled speakers than this say too little about their channel.
+MIN_PROVEN_SPEAKERS = 5
 
 
 class System(Stateful):
     """backends: one back-end, or a list to fuse; a list within the list counts as one in the first weights.
 
-    score_norm: see `Scorer`; "auto" is "s" with background speakers and "posterior" without.
+    score_norm: a name in `scoring.NORMALISATIONS`. "auto" is "s" with background speakers. Without, it is "none"
+        for embeddings, which need no reference, and otherwise "posterior".
     development: further conditions under which the development tests are heard.
     fusion_shrink: how firmly the fitted fusion weights are held to the back-ends' shares.
     """
 
-    speech_limits: Tensor
+    chosen_norm: Tensor  # the name that `score_norm` came to, as text
+    has_background: Tensor
+    n_training_speakers: Tensor
 
     def __init__(
         self,
@@ -54,96 +56,193 @@ class System(Stateful):
         fusion_shrink: float = 0.02,
     ) -> None:
         super().__init__()
-        check_choice("score_norm", score_norm, ("auto", *NORMS))
-        check_range("cohort_size", cohort_size, 3, whole=True)
+        check_choice("score_norm", score_norm, ("auto", *NORMALISATIONS))
+        check_range("cohort_size", cohort_size, MIN_COHORT, whole=True)
         check_range("fusion_shrink", fusion_shrink, 0)
-        self.branches = [Branch(backend, Scorer("none", cohort_top)) for backend in _flatten(backends)]
-        self.parts = torch.nn.ModuleList(self.branches)
-        self.shares, self.fusion_shrink = _shares(backends), fusion_shrink
-        self.requested_norm, self.cohort_size, self.development = score_norm, cohort_size, list(development)
-        self.fusion, self.calibration = GLM(), calibration or Calibration()
-        self.declare("speech_limits")
+        self.requested_norm = score_norm
+        self.cohort_size = cohort_size
+        self.development_conditions = list(development)
+        self.fusion_shrink = fusion_shrink
+        self.fusion_prior = _fusion_prior(backends)
+
+        branches = [Branch(backend, Scorer("none", cohort_top)) for backend in _flatten(backends)]
+        self.branches: Sequence[Branch] = torch.nn.ModuleList(branches)  # type: ignore[assignment]
+        self.fusion = GLM()
+        self.calibration = calibration or Calibration()
+        self.channels = Channels()
+        self.declare("chosen_norm", "has_background", "n_training_speakers")
         self.eval()
 
     @property
     def score_norm(self) -> str:
         return self.branches[0].scorer.score_norm
 
-    def use_norm(self, score_norm: str) -> None:
-        check_choice("score_norm", score_norm, NORMS)
+    @property
+    def normalisation(self) -> Normalisation:
+        return self.branches[0].scorer.normalisation
+
+    # Training
+
+    @torch.no_grad()
+    def fit(self, corpus: Corpus, store: StoredSpeech) -> TrainedSystem:
+        """Train on all of the corpus but its tests, then enrol its speakers. `store` extracts the features."""
+        plan = plan_development(corpus, self.cohort_size)
+        self.has_background = torch.tensor(plan.has_background)
+        self.n_training_speakers = torch.tensor(len({segment.speaker for segment in plan.training}))
+        self._use_norm(self._choose_norm(plan))
+
+        enrolment = SpeechBySpeaker.of(store, corpus.models)
+        self.prefetch(enrolment.speech)
+        training.check_enrolment(self.branches, enrolment)
+
+        training.fit_backends(self.branches, plan, store)
+        self.eval()
+        cohort_names = training.fit_cohort(self.branches, plan, store)
+        development = self._score_development(plan, cohort_names, store)
+        self._fit_decisions(development)
+
+        qualities = enrolment.qualities()
+        background_qualities = SpeechBySpeaker.of(store, plan.channel_samples).qualities()
+        self.channels.fit(background_qualities, qualities, is_synthetic=corpus.description == SYNTHETIC)
+        is_proven = _are_proven(qualities, background_qualities, store.rate)
+
+        features = enrolment.features(self.branches)
+        gallery = self.enroll(enrolment.names, features, store.processes)
+        enrolled = EnrolledInMemory(gallery, features, qualities, is_proven)
+        summary = summarise(self.branches, self.fusion, self.calibration, plan, development.n_speaker_pairs, store.rate)
+        return TrainedSystem(self, enrolled, summary)
+
+    def _choose_norm(self, plan: Development) -> str:
+        has_cohort = len(plan.cohort) >= MIN_COHORT
+        if self.requested_norm == "auto":
+            if has_cohort:
+                return "s"
+            return "none" if all(branch.backend.encode for branch in self.branches) else "posterior"
+        requested = NORMALISATIONS[self.requested_norm]
+        if (requested.needs_cohort_models or requested.needs_cohort_speech) and not has_cohort:
+            raise InputError(
+                f"score_norm {self.requested_norm!r} needs a cohort of at least {MIN_COHORT} background speakers and "
+                f"there are {len(plan.cohort)}; add some, or use posterior or none"
+            )
+        return self.requested_norm
+
+    def _use_norm(self, name: str) -> None:
+        check_choice("score_norm", name, NORMALISATIONS)
+        self.chosen_norm = text_to_tensor(name)
         for branch in self.branches:
-            branch.scorer.score_norm = score_norm
+            branch.scorer.score_norm = name
 
-    def cues(self, speech: Speech) -> Tensor:
-        """[U, 6], see `measure_cues`; zeros for silence."""
-        return torch.cat([rows if len(rows) else torch.zeros(1, 6) for rows in speech.extract(measure_cues)[0]])
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        super()._load_from_state_dict(state_dict, prefix, *args)
+        if self.chosen_norm.numel():
+            self._use_norm(tensor_to_text(self.chosen_norm))
 
-    def objections(self, cues: Tensor) -> list[str | None]:
-        """For each utterance, why it is not speech; None if it is."""
-        low, reasons = cues[:, SPEECHLIKE] < self.speech_limits.cpu(), list(LIMITS)
-        return [
-            "silent or too short"
-            if seconds < MIN_SECONDS
-            else f"not speech ({reasons[lows.index(True)]})"
-            if any(lows)
-            else None
-            for seconds, lows in zip(cues[:, SECONDS].tolist(), low.tolist(), strict=True)
-        ]
+    def _score_development(self, plan: Development, cohort_names: list[str], store: StoredSpeech) -> DevelopmentScores:
+        """Enrol the development speakers and tune each branch on them. Then score them and the impostors."""
+        held_out = store.of(plan.tests_under(self.development_conditions))
+        self.prefetch(held_out)
+        gallery = training.enrol_development_speakers(self.branches, plan, held_out)
+        tested_names = {test.speaker for test in plan.tests}
+
+        test_sets = [held_out]
+        if plan.impostor_tests:
+            test_sets.append(store.of(plan.impostor_tests))
+        parts = []
+        for speech in test_sets:
+            trials, left_out = training.development_trials(speech.segments, gallery.names, tested_names, cohort_names)
+            scores = self.branch_scores(self.features(speech), gallery, trials, left_out, store.processes)
+            parts.append(DevelopmentScores.of(scores, trials, speech))
+        return DevelopmentScores.join(parts)
+
+    def _fit_decisions(self, development: DevelopmentScores) -> None:
+        scores = development.scores
+        is_target = development.is_target
+        if is_target.all() or not is_target.any():
+            raise InputError("the enrolment audio that was held out to set a threshold on holds no speech")
+        if len(self.branches) > 1:
+            prior = self.fusion_prior / scores[~is_target].std(0)
+            self.fusion.fit(scores, is_target, noisiness(development.snr), prior, self.fusion_shrink)
+        fused = self.fusion(scores, noisiness(development.snr))
+        self.calibration.fit(fused, is_target, development.seconds, development.groups)
+
+    # Enrolment
 
     def enroll(
-        self, names: Sequence[str], rows: Sequence[Sequence[Tensor]], processes: ProcessGroup = SINGLE_PROCESS
+        self, names: Sequence[str], features: Sequence[Sequence[Tensor]], processes: ProcessGroup = SINGLE_PROCESS
     ) -> Gallery:
-        """`rows` holds, for each branch, each speaker's enrolment rows."""
-        self.check_enough(names, rows)
-        pairs = zip(self.branches, rows, strict=True)
-        return self.gallery(
-            names, [branch.with_moments(branch.train_models(own, processes), processes) for branch, own in pairs]
-        )
+        """`features` holds, for each branch, each speaker's frames or embeddings [R, W]."""
+        models = []
+        for branch, speakers in zip(self.branches, features, strict=True):
+            for name, speaker_features in zip(names, speakers, strict=True):
+                training.check_enough_frames(branch, name, len(speaker_features))
+            models.append(branch.with_statistics(branch.train_models(speakers, processes), processes))
+        return Gallery(list(names), models)
 
-    def gallery(self, names: Sequence[str], models: list[Models]) -> Gallery:
-        return Gallery(list(names), models, [branch.cohort() for branch in self.branches])
+    # Scoring
 
-    def check_enough(self, names: Sequence[str], rows: Sequence[Sequence[Tensor]]) -> None:
-        for branch, speakers in zip(self.branches, rows, strict=True):
-            for name, own in zip(names, speakers, strict=True):
-                if len(own) < branch.backend.min_rows:
-                    raise InputError(
-                        f"speaker {name!r} has too few frames of speech to enrol: {len(own)}, "
-                        f"and the back-end needs {branch.backend.min_rows}"
-                    )
+    def score(self, speech: Speech, gallery: Gallery, trials: Trials) -> Tensor:
+        """The trials' log-likelihood ratios [N]; NaN where the test is silent."""
+        self.prefetch(speech)
+        quality = Quality.of(speech)
+        tests = torch.from_numpy(trials.tests).long()
+        seconds = quality.seconds[tests]
+        branch_scores = self.branch_scores(self.features(speech), gallery, trials, processes=speech.processes)
+        fused = self.fusion(branch_scores, noisiness(quality.snr[tests]))
+        return self.calibration(fused, seconds).where(seconds > 0, torch.nan)
 
-    def branch_scores(self, speech: Speech, gallery: Gallery, pairs: Pairs) -> Tensor:
-        """[N, branches], normalised."""
-        parts = zip(self.branches, gallery.models, gallery.cohorts, strict=True)
-        return torch.stack(
-            [b.score(b.rows(speech), models, cohort, pairs, speech.processes) for b, models, cohort in parts], 1
-        )
+    def branch_scores(
+        self,
+        features: Sequence[Sequence[Tensor]],
+        gallery: Gallery,
+        trials: Trials,
+        left_out: LeftOut | None = None,
+        processes: ProcessGroup = SINGLE_PROCESS,
+    ) -> Tensor:
+        """For each branch, each test's features -> normalised scores [N, branches]."""
+        left_out = left_out or LeftOut.nobody(len(trials.test_names))
+        columns = []
+        for branch, utterances, models in zip(self.branches, features, gallery.models, strict=True):
+            columns.append(branch.score(utterances, models, trials, left_out, processes))
+        return torch.stack(columns, 1)
 
-    def fuse(self, scores: Tensor, cues: Tensor) -> Tensor:
-        return self.fusion(scores, noisiness(cues))
+    def features(self, speech: Speech) -> list[Sequence[Tensor]]:
+        """For each branch, each utterance's frames or embeddings."""
+        return [branch.features(speech) for branch in self.branches]
 
-    def score(self, speech: Speech, cues: Tensor, gallery: Gallery, pairs: Pairs) -> Tensor:
-        """Log-likelihood ratios [N]; NaN where the test holds no speech."""
-        cues = cues[pairs.tests]
-        ratios = self.calibration(self.fuse(self.branch_scores(speech, gallery, pairs), cues), cues[:, SECONDS])
-        return ratios.where(cues[:, SECONDS] > 0, torch.nan)
-
-    def prefetch(self, speech: Speech, cues: bool = True) -> None:
-        """Fill the store for all branches from one decoding of the audio."""
-        speech.extract(*(branch.frontend for branch in self.branches), *[measure_cues] * cues)
+    def prefetch(self, speech: Speech) -> None:
+        """Extract all that scoring needs from one decoding of the audio."""
+        speech.extract(*(branch.frontend for branch in self.branches), measure_quality)
 
 
-def noisiness(cues: Tensor) -> Tensor:
-    return ((CLEAN_DB - cues[:, SNR].double()) / (CLEAN_DB - NOISY_DB)).clamp(0, 1)
+def noisiness(snr: Tensor) -> Tensor:
+    """SNRs in dB -> from 0 for clean tests to 1 for noisy ones."""
+    return ((CLEAN_DB - snr.double()) / (CLEAN_DB - NOISY_DB)).clamp(0, 1)
+
+
+def _are_proven(enrolled: Sequence[Quality], background: Sequence[Quality], rate: int) -> list[bool]:
+    """For each enrolled speaker, whether the development trials covered their channel.
+
+    They cover the background's channels, and the one that most enrolled speakers share.
+    """
+    if not background or len(enrolled) < MIN_PROVEN_SPEAKERS:
+        return [False for _ in enrolled]
+    background_channels = Channels()
+    background_channels.fit(background, [])
+    is_like_background = [background_channels.mismatch(quality, rate) is None for quality in enrolled]
+    if 2 * sum(is_like_background) < len(enrolled):
+        return [True for _ in enrolled]
+    return is_like_background
 
 
 def _flatten(backends: Any) -> list[Backend]:
-    return [one for member in backends for one in _flatten(member)] if isinstance(backends, list) else [backends]
+    if not isinstance(backends, list):
+        return [backends]
+    return [backend for member in backends for backend in _flatten(member)]
 
 
-def _shares(backends: Any) -> Tensor:
-    """[2, branches]. Those of a list add up to 1, as a plain back-end's do."""
+def _fusion_prior(backends: Any) -> Tensor:
+    """The weights before fitting, [2, branches], for clean and noisy tests. Those of a list add up to 1."""
     if not isinstance(backends, list):
         return torch.tensor(backends.share, dtype=torch.float64)[:, None]
-    shares = torch.cat([_shares(member) for member in backends], 1)
-    return shares / shares.sum(1, keepdim=True)
+    weights = torch.cat([_fusion_prior(member) for member in backends], 1)
+    return weights / weights.sum(1, keepdim=True)

@@ -1,226 +1,227 @@
-"""Training a system on a corpus: back-ends, cohort, scorers, calibration, then the speakers."""
+"""The steps of `System.fit` that go through every branch: back-ends, cohort and development trials."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import TrainingSet
-from ..data.corpus import Corpus
-from ..data.segments import Segment
+from ..backends import Backend, TrainingSet
+from ..data.segments import Condition, Segment
+from ..data.trials import Trials
 from ..errors import InputError
-from ..frontend.cues import LIMITS, SECONDS, SPEECHLIKE
+from ..frontend.quality import Quality, measure_quality
 from ..frontend.speech import StoredSpeech
 from ..frontend.store import Lazy
-from .branch import Branch, Pairs
-from .development import LENGTHS, Development, evenly, plan_development
-from .system import AUTO_NORM, Gallery, System, noisiness
+from .branch import Branch, LeftOut
+from .development import TEST_LENGTHS, Development, Speakers, evenly
+from .speakers import Gallery
 
 logger = logging.getLogger(__name__)
-MIN_COHORT = 3
-TUNING_TESTS = 200
+MAX_TUNING_TESTS = 200
 
 
 @dataclass(frozen=True)
-class Trained:
-    system: System
-    gallery: Gallery
-    rows: list[Sequence[Tensor]]  # for each branch, each model's enrolment rows
-    facts: dict[str, Any]
+class SpeechBySpeaker:
+    """Several speakers' utterances in one list. `groups` has each speaker's indices into it."""
+
+    names: list[str]
+    speech: StoredSpeech
+    groups: list[range]
+
+    @classmethod
+    def of(cls, store: StoredSpeech, speakers: Speakers) -> "SpeechBySpeaker":
+        segments: list[Segment] = []
+        groups = []
+        for speaker_segments in speakers.values():
+            groups.append(range(len(segments), len(segments) + len(speaker_segments)))
+            segments += speaker_segments
+        return cls(list(speakers), store.of(segments), groups)
+
+    def features(self, branches: Sequence[Branch]) -> list[Sequence[Tensor]]:
+        """For each branch, each speaker's features to enrol from."""
+        _prefetch_under(branches, self.speech, lambda backend: backend.enrol_under)
+        return [branch.enrolment_features(self.speech, self.groups) for branch in branches]
+
+    def qualities(self) -> list[Quality]:
+        """For each speaker, that of their recordings."""
+        if not self.groups:
+            return []
+        quality = Quality.of(self.speech)
+        return [quality[group.start : group.stop] for group in self.groups]
 
 
-@torch.no_grad()
-def train(system: System, corpus: Corpus, store: StoredSpeech) -> Trained:
-    plan = plan_development(corpus, system.cohort_size)
-    _choose_norm(system, plan)
-    enrolment, groups = _grouped(store, corpus.models)
-    system.prefetch(enrolment)
-    for branch in system.branches:
-        # Before any training, so that a hopeless run ends at once.
-        frames = enrolment.extract(branch.frontend)[0].lengths
-        for name, group in zip(corpus.models, groups, strict=True):
-            if not branch.backend.encode and (count := frames[group].sum()) < branch.backend.min_rows:
-                raise InputError(
-                    f"speaker {name!r} has too few frames of speech to enrol: {count} in "
-                    f"{corpus.models[name][0].recording.path}{' and others' * (len(group) > 1)}, "
-                    f"and the back-end needs {branch.backend.min_rows}"
-                )
-    _fit_speech_limits(system, enrolment)
-    _fit_backends(system, plan, store)
-    _fit_cohort(system, plan, store)
-    pairs = _fit_scoring(system, plan, store)
-    rows = _enrolment_rows(system, enrolment, groups)
-    facts = {
-        "sample_rate": store.rate,
-        "score_norm": system.score_norm,
-        "closed_set": system.score_norm == "posterior",
-        "training_speakers": len({segment.speaker for segment in plan.training}),
-        "training_speech_seconds": round(sum(segment.seconds for segment in plan.training), 1),
-        "threshold": system.calibration.threshold(),
-        "threshold_note": _promise(system, plan, pairs),
-        "backends": [branch.backend.summary() | _bound_weights(branch) for branch in system.branches],
-    }
-    if len(system.branches) > 1:
-        facts["fusion_weights"] = dict(zip(("clean", "noisy"), system.fusion.weights.tolist(), strict=True))
-    return Trained(system, system.enroll(list(corpus.models), rows, store.processes), rows, facts)
+@dataclass(frozen=True)
+class DevelopmentScores:
+    """N development trials whose tests are audible."""
 
+    scores: Tensor  # [N, branches], normalised
+    is_target: Tensor  # [N]
+    seconds: Tensor  # [N]
+    snr: Tensor  # [N]
+    groups: Tensor  # [N]: trials with one number have tests of about one length, from one source
+    n_speaker_pairs: int  # of different speakers
 
-def _choose_norm(system: System, plan: Development) -> None:
-    has_cohort = len(plan.cohort) >= MIN_COHORT
-    automatic = AUTO_NORM if has_cohort else "posterior"
-    system.use_norm(automatic if system.requested_norm == "auto" else system.requested_norm)
-    if system.score_norm not in ("none", "posterior") and not has_cohort:
-        raise InputError(
-            f"score_norm {system.score_norm!r} needs a cohort of at least {MIN_COHORT} background speakers and "
-            f"there are {len(plan.cohort)}; add some, or use posterior or none"
+    @classmethod
+    def of(cls, scores: Tensor, trials: Trials, speech: StoredSpeech) -> "DevelopmentScores":
+        quality = Quality.of(speech)
+        tests = torch.from_numpy(trials.tests).long()
+        is_kept = scores.isfinite().all(1) & quality.is_audible[tests]
+        tests = tests[is_kept]
+
+        durations = torch.tensor([segment.seconds for segment in speech.segments])
+        length_classes = torch.bucketize(durations, 1.2 * torch.tensor(TEST_LENGTHS))
+        speakers = np.stack([trials.model_speakers[trials.models], trials.test_speakers[trials.tests]], 1)
+        speaker_pairs = np.unique(np.sort(speakers[~trials.is_target], 1), axis=0)
+        return cls(
+            scores=scores[is_kept],
+            is_target=torch.from_numpy(trials.is_target)[is_kept],
+            seconds=quality.seconds[tests],
+            snr=quality.snr[tests],
+            groups=length_classes[tests],
+            n_speaker_pairs=len(speaker_pairs),
+        )
+
+    @classmethod
+    def join(cls, sources: Sequence["DevelopmentScores"]) -> "DevelopmentScores":
+        groups = [len(sources) * source.groups + number for number, source in enumerate(sources)]
+        return cls(
+            scores=torch.cat([source.scores for source in sources]),
+            is_target=torch.cat([source.is_target for source in sources]),
+            seconds=torch.cat([source.seconds for source in sources]),
+            snr=torch.cat([source.snr for source in sources]),
+            groups=torch.cat(groups),
+            n_speaker_pairs=sum(source.n_speaker_pairs for source in sources),
         )
 
 
-def _grouped(store: StoredSpeech, speakers: dict[str, list[Segment]]) -> tuple[StoredSpeech, list[range]]:
-    edges = [0, *accumulate(map(len, speakers.values()))]
-    return store.of([s for segments in speakers.values() for s in segments]), list(map(range, edges, edges[1:]))
+def check_enrolment(branches: Sequence[Branch], enrolment: SpeechBySpeaker) -> None:
+    """Before any training, so that a hopeless run ends at once."""
+    segments = enrolment.speech.segments
+    for branch in branches:
+        if branch.backend.encode:
+            continue
+        [utterances] = enrolment.speech.extract(branch.frontend)
+        for name, group in zip(enrolment.names, enrolment.groups, strict=True):
+            source = f" in {segments[group.start].recording.path}"
+            if len(group) > 1:
+                source += " and others"
+            check_enough_frames(branch, name, int(utterances.lengths[group].sum()), source)
+
+    is_silent = Quality.of(enrolment.speech).seconds == 0
+    if is_silent.all():
+        raise InputError(f"all enrolment audio, such as {segments[0].place}, is silent or too short")
+    for index in is_silent.nonzero()[:, 0].tolist():
+        logger.warning("the enrolment %s is silent or too short, and adds nothing", segments[index].place)
 
 
-def _enrolment_rows(system: System, speech: StoredSpeech, groups: list[range]) -> list[Sequence[Tensor]]:
-    _prefetch(system, speech, "enrol_under")
-    return [branch.enrolment_rows(speech, groups) for branch in system.branches]
+def check_enough_frames(branch: Branch, name: str, count: int, source: str = "") -> None:
+    if count < branch.backend.min_rows:
+        raise InputError(
+            f"speaker {name!r} has too few frames of speech to enrol: {count}{source}, "
+            f"and the back-end needs {branch.backend.min_rows}"
+        )
 
 
-def _prefetch(system: System, speech: StoredSpeech, which: str) -> None:
-    """Simulate each condition once for all the branches that ask for it."""
-    wishes = [(condition, branch) for branch in system.branches for condition in getattr(branch.backend, which)]
-    for condition in {repr(condition): condition for condition, _ in wishes}.values():
-        speech.under(condition).extract(*(branch.frontend for other, branch in wishes if other == condition))
-
-
-def _fit_speech_limits(system: System, enrolment: StoredSpeech) -> None:
-    cues = system.cues(enrolment)
-    heard = cues[:, SECONDS] > 0
-    if not heard.any():
-        raise InputError(f"all enrolment audio, such as {enrolment.segments[0].place}, is silent or too short")
-    # Voices unlike ordinary speech, such as sustained vowels, loosen the limits. Nothing tightens them.
-    system.speech_limits = torch.tensor(list(LIMITS.values())).minimum(0.3 * cues[heard, SPEECHLIKE].median(0).values)
-    for segment in (segment for segment, audible in zip(enrolment.segments, heard, strict=True) if not audible):
-        logger.warning("the enrolment %s is silent or too short, and adds nothing", segment.place)
-
-
-def _fit_backends(system: System, plan: Development, store: StoredSpeech) -> None:
-    speech, speakers = store.of(plan.training), [segment.speaker for segment in plan.training]
-    system.prefetch(speech, cues=False)
-    _prefetch(system, speech, "augment")
-    for branch in system.branches:
-        utterances, *copies = (speech.under(c).extract(branch.frontend)[0] for c in [None, *branch.backend.augment])
+def fit_backends(branches: Sequence[Branch], plan: Development, store: StoredSpeech) -> None:
+    speech = store.of(plan.training)
+    speakers = [segment.speaker for segment in plan.training]
+    speech.extract(*(branch.frontend for branch in branches))
+    _prefetch_under(branches, speech, lambda backend: backend.augment)
+    for branch in branches:
+        [utterances] = speech.extract(branch.frontend)
         if not utterances.lengths.any():
             raise InputError(f"all training audio, such as {plan.training[0].place}, is silent or too short")
+        copies = [speech.under(condition).extract(branch.frontend)[0] for condition in branch.backend.augment]
+        training_set = TrainingSet(utterances, speakers, copies, plan.has_background, store.cache, store.processes)
         with torch.enable_grad():
-            branch.backend.fit(
-                TrainingSet(utterances, speakers, copies, plan.is_background, store.cache, store.processes)
-            )
-    system.eval()
+            branch.backend.fit(training_set)
 
 
-def _enrollable(
-    system: System, store: StoredSpeech, speakers: dict[str, list[Segment]]
-) -> tuple[list[str], list[Tensor]]:
-    """The speakers who have speech enough for every branch, and each branch's models of them."""
-    rows = _enrolment_rows(system, *_grouped(store, speakers))
-    least = [branch.backend.min_rows for branch in system.branches]
-    kept = [i for i in range(len(speakers)) if all(len(own[i]) >= n for own, n in zip(rows, least, strict=True))]
+def fit_cohort(branches: Sequence[Branch], plan: Development, store: StoredSpeech) -> list[str]:
+    """Give each branch the cohort that its normalisation needs. Returns the names of the cohort's models."""
+    normalisation = branches[0].scorer.normalisation
+    names: list[str] = []
+    if normalisation.needs_cohort_models:
+        names, models = _train_models(branches, SpeechBySpeaker.of(store, plan.cohort))
+        for branch, branch_models in zip(branches, models, strict=True):
+            branch.cohort_models = branch_models
+    impostors = store.of(plan.impostor_tests)
+    if plan.impostor_tests:
+        impostors.extract(*(branch.frontend for branch in branches), measure_quality)
+    if normalisation.needs_cohort_speech:
+        for branch in branches:
+            branch.set_cohort_speech(branch.features(impostors))
+    return names
+
+
+def enrol_development_speakers(branches: Sequence[Branch], plan: Development, held_out: StoredSpeech) -> Gallery:
+    """Each branch is tuned on these speakers' held-out audio first, since normalisation depends on its tuning."""
+    names, models = _train_models(branches, SpeechBySpeaker.of(held_out, plan.models))
+    test_speakers = _indices_of([segment.speaker for segment in held_out.segments], names)
+    gallery_models = []
+    for branch, branch_models in zip(branches, models, strict=True):
+        features = branch.features(held_out)
+        usable = [test for test in range(len(features)) if test_speakers[test] >= 0 and len(features[test])]
+        tests = evenly(usable, MAX_TUNING_TESTS)
+        speakers = test_speakers[tests].unique()
+        if len(speakers) >= 2:
+            is_target = test_speakers[tests][:, None] == speakers
+            branch.tune([features[test] for test in tests], branch_models[speakers], is_target)
+        gallery_models.append(branch.with_statistics(branch_models, held_out.processes))
+    return Gallery(names, gallery_models)
+
+
+def development_trials(
+    tests: Sequence[Segment], model_names: list[str], tested_names: Collection[str], cohort_names: list[str]
+) -> tuple[Trials, LeftOut]:
+    """Every test against those of the models that are in `tested_names`, and each test's own speaker to leave out."""
+    speakers = [test.speaker for test in tests]
+    tested_models = [index for index, name in enumerate(model_names) if name in tested_names]
+    among_tested = Trials.all_pairs([model_names[i] for i in tested_models], [test.id for test in tests], speakers)
+    # The other models stay in the gallery, since a closed-set normalisation needs them.
+    model_speakers = np.full(len(model_names), -1)
+    model_speakers[tested_models] = among_tested.model_speakers
+    models = np.array(tested_models)[among_tested.models]
+    trials = replace(among_tested, model_names=model_names, models=models, model_speakers=model_speakers)
+    return trials, LeftOut(_indices_of(speakers, model_names), _indices_of(speakers, cohort_names))
+
+
+def _train_models(branches: Sequence[Branch], speakers: SpeechBySpeaker) -> tuple[list[str], list[Tensor]]:
+    """The speakers who have speech enough for every branch, and each branch's models [M, ...] of them."""
+    features = speakers.features(branches)
+    by_branch = list(zip(branches, features, strict=True))
+
+    def has_enough(speaker: int) -> bool:
+        return all(len(branch_features[speaker]) >= branch.backend.min_rows for branch, branch_features in by_branch)
+
+    kept = [speaker for speaker in range(len(speakers.names)) if has_enough(speaker)]
     if len(kept) < 2:
-        raise InputError(f"too few frames of speech: fewer than two speakers have the {max(least)} that a model needs")
-    names, pairs = list(speakers), zip(system.branches, rows, strict=True)
-    return [names[i] for i in kept], [b.train_models(Lazy(own.__getitem__, kept), store.processes) for b, own in pairs]
+        needed = max(branch.backend.min_rows for branch in branches)
+        raise InputError(f"too few frames of speech: fewer than two speakers have the {needed} that a model needs")
+    models = []
+    for branch, branch_features in by_branch:
+        models.append(branch.train_models(Lazy(branch_features.__getitem__, kept), speakers.speech.processes))
+    return [speakers.names[speaker] for speaker in kept], models
 
 
-def _fit_cohort(system: System, plan: Development, store: StoredSpeech) -> None:
-    scorer = system.branches[0].scorer
-    if scorer.uses_cohort_models:
-        names, models = _enrollable(system, store, plan.cohort)
-        for name in plan.cohort.keys() - names:
-            del plan.cohort[name]
-        for branch, own in zip(system.branches, models, strict=True):
-            branch.cohort_models = own
-    if plan.strangers:
-        system.prefetch(store.of(plan.strangers))
-    for branch in system.branches if scorer.uses_cohort_speech else []:
-        branch.set_cohort_speech(branch.rows(store.of(plan.strangers)))
+def _prefetch_under(
+    branches: Sequence[Branch], speech: StoredSpeech, conditions_of: Callable[[Backend], Sequence[Condition | None]]
+) -> None:
+    """Simulate each condition once, for all the branches that ask for it."""
+    done = []
+    for branch in branches:
+        for condition in conditions_of(branch.backend):
+            if condition in done:
+                continue
+            frontends = [other.frontend for other in branches if condition in conditions_of(other.backend)]
+            speech.under(condition).extract(*frontends)
+            done.append(condition)
 
 
-def _fit_scoring(system: System, plan: Development, store: StoredSpeech) -> int:
-    """Fit everything between raw scores and decisions. Returns the number of speaker pairs behind it."""
-    names, tensors = _enrollable(system, store, plan.models)
-    held_out = store.of(plan.tests_under(system.development))
-    system.prefetch(held_out)
-    for branch, models in zip(system.branches, tensors, strict=True):
-        _tune(branch, held_out, names, models)
-    gallery = system.gallery(
-        names, [b.with_moments(t, store.processes) for b, t in zip(system.branches, tensors, strict=True)]
-    )
-    rivals = _positions([test.speaker for test in plan.tests], names).unique()
-    rivals = rivals[rivals >= 0]
-    parts = []
-    for source, speech in enumerate([held_out, store.of(plan.strangers)][: 1 + bool(plan.strangers)]):
-        speakers = [segment.speaker for segment in speech.segments]
-        # With its own model out of reach, a non-target trial is what a stranger's would be.
-        own, in_cohort = _positions(speakers, names), _positions(speakers, list(plan.cohort))
-        every = Pairs.all(len(speakers), len(rivals))
-        pairs = Pairs(every.tests, rivals[every.models], own, in_cohort)
-        scores, cues = system.branch_scores(speech, gallery, pairs), system.cues(speech)
-        is_speech = torch.tensor([objection is None for objection in system.objections(cues)])
-        kept = scores.isfinite().all(1) & is_speech[pairs.tests]
-        length = torch.bucketize(torch.tensor([s.seconds for s in speech.segments]), 1.2 * torch.tensor(LENGTHS))
-        columns = (scores, cues[pairs.tests], own[pairs.tests] == pairs.models, (2 * length + source)[pairs.tests])
-        parts.append([column[kept] for column in columns])
-    scores, cues, is_target, groups = map(torch.cat, zip(*parts, strict=True))
-    if is_target.all() or not is_target.any():
-        raise InputError("the enrolment audio that was held out to set a threshold on holds no speech")
-    if len(system.branches) > 1:
-        prior = system.shares / scores[~is_target].std(0)
-        system.fusion.fit(scores, is_target, noisiness(cues), prior, system.fusion_shrink)
-    system.calibration.fit(system.fuse(scores, cues), is_target, cues[:, SECONDS], groups)
-    return len(rivals) * (len(rivals) - 1) // 2 + len(rivals) * len({s.speaker for s in plan.strangers})
-
-
-def _tune(branch: Branch, held_out: StoredSpeech, names: list[str], models: Tensor) -> None:
-    """A type-2 back-end's k, and the GLM's weights on its bounds."""
-    rows, own = branch.rows(held_out), _positions([segment.speaker for segment in held_out.segments], names)
-    chosen = evenly([i for i in range(len(rows)) if own[i] >= 0 and len(rows[i])], TUNING_TESTS)
-    utterances, rivals = [rows[i] for i in chosen], own[chosen].unique()
-    if len(rivals) < 2:
-        return
-
-    def loss(on: list[Tensor]) -> float:
-        return branch.scorer.fit(branch.backend(on, models[rivals]).cpu(), own[chosen][:, None] == rivals)
-
-    branch.backend.tune(partial(loss, utterances))
-    if branch.backend(utterances[:1], models[:1]).shape[-1] > 1:
-        loss(utterances)
-
-
-def _positions(speakers: Sequence[str], names: Sequence[str]) -> Tensor:
-    index = {name: position for position, name in enumerate(names)}
-    return torch.tensor([index.get(speaker, -1) for speaker in speakers])
-
-
-def _bound_weights(branch: Branch) -> dict[str, list[float]]:
-    weights = branch.scorer.glm.weights
-    return {"bound_weights": weights[0].tolist()} if weights.shape[-1] > 1 else {}
-
-
-def _promise(system: System, plan: Development, pairs: int) -> str:
-    """What the threshold can be trusted for. With no error among n pairs, the rate is under 3 / n at 95%."""
-    rate = system.calibration.false_accept_rate
-    basis = f"{pairs:,} pair{'s' * (pairs > 1)} of speakers"
-    if system.calibration.threshold_rule == "mean":
-        return f"The threshold is the mean development score over {basis}. It promises no false-accept rate."
-    note = f"The threshold aims at {100 * rate:g}% false accepts, from {basis}"
-    if pairs * rate >= 3:
-        return f"{note}. It holds for voices and recordings like theirs."
-    vouched = "no rate" if pairs <= 6 else f"no rate below about {300 / pairs:.2g}%"
-    advice = f"add {'more ' * plan.is_background}background speakers to do better"
-    return f"{note}. So few can vouch for {vouched} against strangers; {advice}."
+def _indices_of(speakers: Sequence[str], names: Sequence[str]) -> Tensor:
+    """Each speaker's index among `names`, or -1."""
+    indices = {name: index for index, name in enumerate(names)}
+    return torch.tensor([indices.get(speaker, -1) for speaker in speakers])

@@ -6,6 +6,7 @@ seed: null  # null is the run's
 n_components: 256  # at most
 frames_per_component: 300  # less training speech gives a smaller UBM
 variance_floor: 0.01  # as a fraction of each feature's variance
+bandwidth: 0.875  # of the band up to half the sample rate; codecs and resamplers cut or bend the rest
 session_rank: 30  # 0 switches session compensation off
 fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
 
@@ -32,6 +33,7 @@ mel: !new:fgmm_plugin.backends.SessionBackend  # the spectral envelope
   frontend: !new:fgmm_plugin.frontend.Cepstra
     n_coefficients: 30
     n_bands: 48
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -43,6 +45,7 @@ harmonic: !new:fgmm_plugin.backends.SessionBackend  # long frames, which resolve
     n_coefficients: 60
     n_bands: 80
     frame_ms: 50
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -54,6 +57,7 @@ brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
     n_coefficients: 20
     n_bands: 28
     frame_ms: 12
+    bandwidth: !ref <bandwidth>
     vad: !ref <wide_gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -65,6 +69,7 @@ linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
     n_coefficients: 40
     n_bands: 64
     scale: linear
+    bandwidth: !ref <bandwidth>
     vad: !ref <wide_gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -88,6 +93,7 @@ shape: !new:fgmm_plugin.backends.MixtureBackend  # covariances about the mean, w
     n_coefficients: 30
     n_bands: 48
     normalise: mean
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !new:fgmm_plugin.GMM
     n_components: 16
@@ -105,6 +111,7 @@ masked: !new:fgmm_plugin.backends.SessionBackend  # only the spectral peaks
     n_bands: 48
     preemphasis: 0.7
     mask: !new:fgmm_plugin.frontend.NoiseMask {range_db: 25}
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -116,6 +123,7 @@ noisy: !new:fgmm_plugin.backends.SessionBackend  # the same, enrolled in noise
     n_coefficients: 24
     preemphasis: 0.0
     mask: !new:fgmm_plugin.frontend.NoiseMask
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !ref <ubm>
   frames_per_component: !ref <frames_per_component>
@@ -129,6 +137,7 @@ peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with
     n_coefficients: 24
     preemphasis: 0.0
     mask: !new:fgmm_plugin.frontend.NoiseMask {floor_db: 17, range_db: 15}
+    bandwidth: !ref <bandwidth>
     vad: !ref <gate>
   estimator: !new:fgmm_plugin.GMM {n_components: 64, max_iter: 8, variance_floor: 0.01, random_state: !ref <seed>}
   relevance: 8

@@ -4,7 +4,8 @@ n_mfcc: 20
 n_bands: 40
 scale: mel  # or linear
 f_min: 0.0  # Hz
-f_max: null  # Hz; null is half the sample rate
+f_max: null  # Hz; null takes bandwidth
+bandwidth: 0.875  # of the band up to half the sample rate; codecs and resamplers cut or bend the rest
 deltas: 0  # 1 appends slopes, 2 their slopes too
 normalise: none  # none, mean or mean_variance
 vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}  # energy, energy_zcr, rabiner_sambur, silero or null
@@ -18,3 +19,4 @@ features: !new:fgmm_plugin.frontend.Cepstra
   scale: !ref <scale>
   f_min: !ref <f_min>
   f_max: !ref <f_max>
+  bandwidth: !ref <bandwidth>

@@ -1,0 +1,119 @@
+"""Telling speech from other sound with Silero's voice activity network (Silero Team, MIT licence).
+
+The weights come from the `silero-vad` package. Its own runner takes one window at a time and, on import, sets torch
+to one thread. So its layers are run here, on many windows at once.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import distribution
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn.functional import conv1d, pad
+
+from ..errors import check_range
+from .grid import Grid, at_rate, power_spectrum
+from .vad import SILENCE_DB, Decision, EnergyGate, level, peak
+
+WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
+RATE = 16000
+WINDOW = 512  # samples, for each probability
+CONTEXT = 64  # samples before the window, which the network also sees
+FFT_SIZE = 256
+STRIDES = (1, 2, 2, 1)
+WINDOWS_AT_ONCE = 1024
+STRETCH_SECONDS = 30
+
+# The loudest windows are brought to this level, so that a recording's gain changes nothing.
+PEAK_DB = -20.0
+# A recording holds speech if its likeliest windows average this: three of a short word, and up to six.
+MIN_PROBABILITY = 0.6
+FEWEST_WINDOWS = 3
+MOST_WINDOWS = 6
+# Speech fills more of the spectrum than a few pure tones. Those are muted, since the network takes some chords for
+# a vowel, and a loud beep must not set the level.
+MIN_FILLED_HZ = 500.0
+FILLED_RANGE_DB = 50.0
+FIRST_BIN_ABOVE_HUM = 5
+
+
+@dataclass(frozen=True)
+class SileroVAD(EnergyGate):
+    """Keeps the frames that the network takes for speech, within `range_db` of the loudest of them."""
+
+    threshold: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("threshold", self.threshold, 0, 1)
+
+    def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
+        probabilities = speech_probabilities(_prepared(waveform, grid.rate))
+        centres = torch.arange(len(measures)) * grid.hop + grid.length // 2
+        windows = (centres * RATE // grid.rate // WINDOW).clamp(max=len(probabilities) - 1)
+        is_speech = probabilities[windows] >= self.threshold
+        return super().decide(measures.where(is_speech[:, None], -torch.inf), grid, waveform)
+
+
+def holds_speech(waveform: Tensor, rate: int) -> bool:
+    """Whether there is a tenth of a second or so of speech anywhere in [samples]."""
+    # A long recording is heard only as far as its first speech.
+    stretches = waveform.split(STRETCH_SECONDS * rate)
+    return any(_is_convincing(speech_probabilities(_prepared(stretch, rate))) for stretch in stretches)
+
+
+@torch.no_grad()
+def speech_probabilities(samples: Tensor) -> Tensor:
+    """[samples] at 16 kHz -> for each 32 ms, the probability that it is speech."""
+    weights, lstm = _network()
+    padded = pad(samples, (CONTEXT, -len(samples) % WINDOW))
+    windows = padded.unfold(0, CONTEXT + WINDOW, WINDOW)
+    state = None
+    probabilities = []
+    for batch in windows.split(WINDOWS_AT_ONCE):
+        frames = pad(batch, (0, CONTEXT), "reflect").unfold(1, FFT_SIZE, FFT_SIZE // 2)
+        activations = power_spectrum(frames * torch.hann_window(FFT_SIZE), FFT_SIZE).sqrt().mT
+        for layer, stride in enumerate(STRIDES, 1):
+            weight = weights[f"conv{layer}.weight"]
+            activations = conv1d(activations, weight, weights[f"conv{layer}.bias"], stride, padding=1).relu()
+        hidden, state = lstm(activations[..., 0], state)
+        logits = hidden.relu() @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
+        probabilities.append(logits.sigmoid())
+    return torch.cat(probabilities)
+
+
+def _prepared(waveform: Tensor, rate: int) -> Tensor:
+    """The waveform at 16 kHz and the standard level, in whole windows, with those that are pure tones muted."""
+    samples, _ = at_rate(waveform, rate, RATE)
+    windows = pad(samples - samples.mean(), (0, WINDOW - len(samples) % WINDOW)).view(-1, WINDOW)
+    for batch in windows.split(WINDOWS_AT_ONCE):
+        batch[_is_tones(batch)] = 0
+    gain_db = PEAK_DB - max(peak(level(windows)), SILENCE_DB)
+    return windows.flatten().mul_(10 ** (gain_db / 20))
+
+
+def _is_convincing(probabilities: Tensor) -> bool:
+    if len(probabilities) < FEWEST_WINDOWS:
+        return False
+    count = min(max(len(probabilities) // 5, FEWEST_WINDOWS), MOST_WINDOWS)
+    return bool(probabilities.topk(count).values.mean() >= MIN_PROBABILITY)
+
+
+def _is_tones(windows: Tensor) -> Tensor:
+    """[n, WINDOW] -> [n]."""
+    power = power_spectrum(windows * torch.hann_window(WINDOW), WINDOW)[:, FIRST_BIN_ABOVE_HUM:]
+    is_filled = power > power.amax(1, keepdim=True) * 10 ** (-FILLED_RANGE_DB / 10)
+    return is_filled.sum(1) * (RATE / WINDOW) < MIN_FILLED_HZ
+
+
+@cache
+def _network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
+    weights = load_file(str(distribution("silero-vad").locate_file(WEIGHTS)))
+    cell = {name.removeprefix("lstm_cell.") + "_l0": weights[name] for name in weights if name.startswith("lstm_cell.")}
+    size = cell["weight_hh_l0"].shape[1]
+    # Made without initial weights, which would draw on the caller's random numbers.
+    lstm = torch.nn.LSTM(size, size, device="meta")
+    lstm.load_state_dict(cell, assign=True)
+    return weights, lstm

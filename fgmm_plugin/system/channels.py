@@ -1,0 +1,157 @@
+"""The channels that a system was trained on, and how far a speaker's recordings lie from them.
+
+A speaker's model also learns the microphone, the room and the noise. If the training speakers had nothing like them,
+every stranger on that channel resembles the model more than any impostor did when the threshold was set.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..frontend.quality import N_BANDS, Quality, band_centres
+from ..runtime.stateful import Stateful
+from .development import evenly
+
+MAX_SPEAKERS = 300
+# A channel counts as known if this many training speakers were on it.
+NEIGHBOURS = 2
+
+# A band is missing if it lies this far under that of nearly all training speakers.
+MISSING_BAND_DB = 17.0
+# Audio grows unfamiliar as its SNR falls from the first to the second of these under `usual_snr`.
+# Past that it is refused, unless its SNR is above `NEVER_NOISY_DB`.
+NOISIER_DB = (3.0, 8.0)
+NEVER_NOISY_DB = 20.0
+USUAL_SNR_QUANTILE = 0.15
+# Short recordings hold no pause, so they understate their SNR by up to this much.
+SHORT_RECORDING_DB = 6.0
+# Likewise for a profile's distance from the known ones, as a multiple of the distance that is usual among those.
+FURTHER = (1.2, 1.65)
+MAX_DISTANCE = 2.0
+MAX_DISTANCE_FROM_SYNTHETIC = 1.75
+# The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
+PRIOR_SPREAD_DB = 2.0
+PRIOR_SPEAKERS = 10
+# A few similar voices must not make every other voice seem far.
+MIN_USUAL_DISTANCE = 6.0
+# What was said moves a profile as much as who said it, at this many seconds of speech.
+STEADY_SECONDS = 2.0
+# Noise floors that differ by more than this among the training speakers are from many different channels.
+VARIED_DB = 6.0
+
+
+class Channels(Stateful):
+    """A system from a format-1 folder knows no profiles, and has only general limits on the band and the noise."""
+
+    profiles: Tensor  # [speakers, 3 * N_BANDS], see `Quality.profile`
+    usual_distance: Tensor
+    usual_snr: Tensor
+    weakest_spectrum: Tensor  # [N_BANDS]
+    is_synthetic: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.declare("profiles", "usual_distance", "usual_snr", "weakest_spectrum", "is_synthetic")
+
+    def fit(self, background: Sequence[Quality], enrolled: Sequence[Quality], is_synthetic: bool = False) -> None:
+        """Each item holds one speaker's recordings."""
+        groups = [evenly(_audible(group), MAX_SPEAKERS) for group in (background, enrolled)]
+        speakers = [speaker for group in groups for speaker in group]
+        self.profiles = torch.cat([speaker.pooled().profile for speaker in speakers]).double()
+        self.usual_distance = torch.tensor(_usual_distance(self.profiles))
+        self.is_synthetic = torch.tensor(is_synthetic)
+
+        # The enrolled speakers' channel is a known one even if they are few beside the background.
+        snrs = [torch.tensor([_snr(speaker) for speaker in group]) for group in groups if group]
+        self.usual_snr = torch.cat(snrs).quantile(USUAL_SNR_QUANTILE).minimum(snrs[-1].median())
+        rank = 1 + NEIGHBOURS if len(speakers) >= PRIOR_SPEAKERS else 1
+        self.weakest_spectrum = self.profiles[:, :N_BANDS].kthvalue(rank, dim=0).values
+
+    @property
+    def are_varied(self) -> bool:
+        """Whether the speakers had channels of their own. Lying among those does not show that a channel is known."""
+        if len(self.profiles) < 2:
+            return False
+        return bool(self.profiles[:, N_BANDS : 2 * N_BANDS].std(0).mean() > VARIED_DB)
+
+    def defect(self, quality: Quality, rate: int, leeway_db: float = 0.0) -> str | None:
+        """Why these recordings, taken together, are plainly of another kind: their band or their noise."""
+        lack = self.weakest_spectrum.cpu() - quality.pooled().spectrum[0]
+        if lack.max() > MISSING_BAND_DB + leeway_db:
+            hertz = float(band_centres(rate)[lack.argmax()])
+            return (
+                f"it has next to no sound around {hertz:,.0f} Hz, unlike the model's training speech, "
+                "as after a telephone line or upsampling"
+            )
+        least_snr = min(float(self.usual_snr) - NOISIER_DB[1], NEVER_NOISY_DB)
+        if _snr(quality) < least_snr - leeway_db:
+            return (
+                f"it is noisier than the model's training speech, at about {_snr(quality):.0f} dB SNR "
+                f"against {float(self.usual_snr):.0f} or more"
+            )
+        return None
+
+    def mismatch(self, quality: Quality, rate: int) -> str | None:
+        """Why a new speaker with these recordings cannot be told from strangers recorded alike; None if they can."""
+        defect = self.defect(quality, rate)
+        is_far = self._distance(quality) > (MAX_DISTANCE_FROM_SYNTHETIC if self.is_synthetic else MAX_DISTANCE)
+        if self.is_synthetic and (defect or is_far):
+            return f"the model was trained on synthetic voices, and {defect or 'this does not sound like them'}"
+        if is_far and not defect:
+            return "its microphone or room is unlike those of the model's training speech"
+        return defect
+
+    def unfamiliarity(self, quality: Quality, was_trained_on: bool) -> float:
+        """From 0 for recordings like the training speech to 1 for those close to a `mismatch`."""
+        if not len(quality):
+            return 0.0
+        by_noise = _ramp(float(self.usual_snr) - _snr(quality), *NOISIER_DB)
+        by_distance = _ramp(self._distance(quality, was_trained_on), *FURTHER)
+        return max(by_noise, by_distance)
+
+    def _distance(self, quality: Quality, was_trained_on: bool = False) -> float:
+        """As a multiple of the usual one. A speaker who `was_trained_on` is not their own neighbour."""
+        if not len(self.profiles):
+            return 0.0
+        pooled = quality.pooled()
+        neighbours = NEIGHBOURS + 1 if was_trained_on else NEIGHBOURS
+        distance = _neighbour_distance(pooled.profile[0].double(), self.profiles.cpu(), neighbours)
+        unsteadiness = math.sqrt(1 + STEADY_SECONDS / float(pooled.seconds))
+        return distance / float(self.usual_distance) / unsteadiness
+
+
+def _audible(speakers: Sequence[Quality]) -> list[Quality]:
+    return [speaker for speaker in speakers if speaker.is_audible.any()]
+
+
+def _snr(quality: Quality) -> float:
+    """Of the recordings together, in dB."""
+    shortness = (1.5 - quality.seconds).clamp(0, 1)
+    snrs = quality.snr + SHORT_RECORDING_DB * shortness
+    return float(snrs @ quality.seconds / quality.seconds.sum())
+
+
+def _neighbour_distance(profile: Tensor, profiles: Tensor, neighbours: int) -> float:
+    """The Mahalanobis distance from [P] within which that many of the profiles [N, P] lie."""
+    centred = profiles - profiles.mean(0)
+    prior = PRIOR_SPEAKERS * PRIOR_SPREAD_DB**2 * torch.eye(len(profile), dtype=profile.dtype)
+    covariance = (centred.T @ centred + prior) / (len(profiles) - 1 + PRIOR_SPEAKERS)
+    whitened = torch.linalg.solve_triangular(torch.linalg.cholesky(covariance), (profiles - profile).T, upper=False)
+    return float(whitened.norm(dim=0).kthvalue(min(neighbours, len(profiles))).values)
+
+
+def _usual_distance(profiles: Tensor) -> float:
+    """The median distance of a speaker from the others, measured as a newcomer's would be."""
+    if len(profiles) < 2:
+        return MIN_USUAL_DISTANCE
+    distances = []
+    for index in evenly(range(len(profiles)), 41):
+        others = profiles[torch.arange(len(profiles)) != index]
+        distances.append(_neighbour_distance(profiles[index], others, NEIGHBOURS))
+    return max(float(torch.tensor(distances).median()), MIN_USUAL_DISTANCE)
+
+
+def _ramp(value: float, at_0: float, at_1: float) -> float:
+    return min(max((value - at_0) / (at_1 - at_0), 0.0), 1.0)
