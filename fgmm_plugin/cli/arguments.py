@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from ..config.settings import Settings
 
 Command = Callable[[Namespace], int | None]  # may return an exit status
-RECIPES = "ti46, timit, timit/five_women, timit/closed_set, fsdd, an4, librispeech, custom or a YAML file"
+RECIPES = (
+    "ti46, timit, timit/five_women, timit/closed_set, fsdd, an4, librispeech, librispeech/dev, librispeech/test, "
+    "custom or a YAML file"
+)
 
 
 class Parser(ArgumentParser):
