@@ -22,7 +22,7 @@ NEIGHBOURS = 2
 MISSING_BAND_DB = 17.0
 # Audio grows unfamiliar as its SNR falls from the first to the second of these under `usual_snr`.
 # Past that it is refused, unless its SNR is above `NEVER_NOISY_DB`.
-NOISIER_DB = (3.0, 8.0)
+NOISIER_DB = (2.5, 7.0)
 NEVER_NOISY_DB = 20.0
 USUAL_SNR_QUANTILE = 0.15
 # Short recordings hold no pause, so they understate their SNR by up to this much.
@@ -30,7 +30,7 @@ SHORT_RECORDING_DB = 6.0
 # Likewise for a profile's distance from the known ones, as a multiple of the distance that is usual among those.
 FURTHER = (1.2, 1.65)
 MAX_DISTANCE = 2.0
-MAX_DISTANCE_FROM_SYNTHETIC = 1.75
+MAX_DISTANCE_FROM_SYNTHETIC = 1.65
 # The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
 PRIOR_SPREAD_DB = 2.0
 PRIOR_SPEAKERS = 10
@@ -75,6 +75,11 @@ class Channels(Stateful):
         if len(self.profiles) < 2:
             return False
         return bool(self.profiles[:, N_BANDS : 2 * N_BANDS].std(0).mean() > VARIED_DB)
+
+    @property
+    def are_alike(self) -> bool:
+        """Whether the speakers are known to have shared a channel."""
+        return len(self.profiles) >= PRIOR_SPEAKERS and not self.are_varied
 
     def defect(self, quality: Quality, rate: int, leeway_db: float = 0.0) -> str | None:
         """Why these recordings, taken together, are plainly of another kind: their band or their noise."""

@@ -35,14 +35,14 @@ MAX_REMEMBERED = 1000
 
 # Shares of the way from the system's threshold to a speaker's own score:
 UNFAMILIAR_SHARE = 0.6  # for a channel that is all but refused
-LONE_SHARES = (0.35, 0.15)  # with no peer, and with one, if the training channels were too varied to tell by
+LONE_SHARES = (0.4, 0.25)  # with no peer, and with one, if the training channels were too varied to tell by
 SAME_PERSON_SHARE = 0.7  # a peer who scores this high is the speaker under another name
 # A model learns less of the channel from less speech than this, and its own score is the more inflated.
 FULL_ENROLMENT_SECONDS = 20.0
 # The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
-# the rate, and lowered by this many standard errors.
-PEER_RATE_FACTOR = 2
-PEER_DOUBT = 0.3
+# the rate. Where the channel check is evidence too, it is also lowered by this many standard errors.
+PEER_RATE_FACTOR = 1.5
+PEER_DOUBT = 0.5
 
 # Among N voices and no background, 1% of strangers get past this / sqrt(N) of the way from an impostor's score.
 FEW_VOICES_SHARE = 1.15
@@ -155,9 +155,11 @@ class Safeguards:
 
         # Peers who were recorded alike show how well strangers on that channel score.
         deviation = max(evidence.deviation, self._usual_deviation)
-        standard_error = deviation / math.sqrt(math.comb(evidence.n_peers + 1, 2))
-        tail = _gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
-        candidates.append(evidence.mean - PEER_DOUBT * standard_error + tail * deviation)
+        from_peers = evidence.mean + deviation * _gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
+        if self.system.channels.are_alike:
+            n_pairs = math.comb(evidence.n_peers + 1, 2)
+            from_peers -= PEER_DOUBT * deviation / math.sqrt(n_pairs)
+        candidates.append(from_peers)
         if rate <= 1 / (N_EXCERPTS * MAX_GROUP):
             candidates.append(evidence.highest_on_own_model)
         if not self.system.has_background:
