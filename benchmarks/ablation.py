@@ -14,9 +14,9 @@ from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.evaluation import Scores, measure
 from fgmm_plugin.experiment import Experiment, build_system, prepare_corpus
 from fgmm_plugin.experiment.job import Job
+from fgmm_plugin.frontend.quality import Quality
 from fgmm_plugin.runtime.cache import Cache
 from fgmm_plugin.runtime.parallel import SINGLE_PROCESS
-from fgmm_plugin.system.branch import Pairs
 from fgmm_plugin.system.system import noisiness
 
 recipe, data, output = sys.argv[1:]
@@ -34,14 +34,15 @@ for name, changes in {
     rows[name] = [experiment.test(trained, training, condition).scores for condition in experiment.conditions]
 
 trained, _ = experiment.train(system := build_system(settings))
-pairs = Pairs(*(torch.from_numpy(x).long() for x in (experiment.corpus.trials.tests, experiment.corpus.trials.models)))
+trials = experiment.corpus.trials
 for condition in experiment.conditions.values():
     speech = experiment.store.of(experiment.corpus.test).under(condition)
     system.prefetch(speech)
-    weights = torch.lerp(*system.shares, noisiness(system.cues(speech))[pairs.tests, None])
-    fused = (system.branch_scores(speech, trained.gallery, pairs) * weights).cumsum(1) / weights.cumsum(1)
+    weights = torch.lerp(*system.fusion_prior, noisiness(Quality.of(speech).snr)[trials.tests, None])
+    views = system.branch_scores(system.features(speech), trained.enrolled.gallery(), trials)
+    fused = (views * weights).cumsum(1) / weights.cumsum(1)
     for name, scores in zip(references(settings.nodes["model"]), fused.T, strict=True):
-        rows.setdefault(f"+ {name}", []).append(Scores(experiment.corpus.trials, scores.nan_to_num(-100).numpy()))
+        rows.setdefault(f"+ {name}", []).append(Scores(trials, scores.nan_to_num(-100).numpy()))
 
 print("| EER (%) |", " | ".join(experiment.conditions), "|")
 above = None

@@ -1,6 +1,7 @@
 """Many frames against many models, exactly and by the short cuts."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -85,10 +86,11 @@ def many_models(scoring, trials_each=None):
 
     from fgmm_plugin import GMM
     from fgmm_plugin.backends import MixtureBackend, TrainingSet
+    from fgmm_plugin.data.trials import Trials
     from fgmm_plugin.frontend import Cepstra
     from fgmm_plugin.metrics import eer
     from fgmm_plugin.scoring import Scorer
-    from fgmm_plugin.system.branch import Branch, Pairs
+    from fgmm_plugin.system.branch import Branch, LeftOut
 
     def speak(speaker, count, seed):
         voice = np.random.default_rng(speaker).normal(0, 0.15, 20)
@@ -97,14 +99,13 @@ def many_models(scoring, trials_each=None):
     backend = MixtureBackend(GMM(512, max_iter=5), scoring=scoring, frontend=Cepstra())
     backend.fit(TrainingSet([torch.from_numpy(frames(100_000, 20))], ["all"]))
     branch, tests = Branch(backend, Scorer()), [speak(speaker, 200, 1) for speaker in range(600)]
-    models, pairs = (
-        branch.with_moments(backend.enroll([speak(speaker, 3000, 0) for speaker in range(600)])),
-        Pairs.all(600, 600),
-    )
-    kept = (pairs.models - pairs.tests) % 600 < (trials_each or 600)
-    pairs = Pairs(pairs.tests[kept], pairs.models[kept])
-    seconds, scores = fastest(lambda: branch.score(tests, models[:], branch.cohort(), pairs))
-    return seconds, eer(scores[pairs.tests == pairs.models], scores[pairs.tests != pairs.models])[0]
+    models = branch.with_statistics(backend.enroll([speak(speaker, 3000, 0) for speaker in range(600)]))
+    names = [str(speaker) for speaker in range(600)]
+    every = Trials.all_pairs(names, names, names)
+    kept = (every.models - every.tests) % 600 < (trials_each or 600)
+    trials = replace(every, models=every.models[kept], tests=every.tests[kept], is_target=every.is_target[kept])
+    seconds, scores = fastest(lambda: branch.score(tests, models[:], trials, LeftOut.nobody(600)))
+    return seconds, eer(scores[trials.is_target], scores[~trials.is_target])[0]
 
 
 def exact(_):

@@ -93,20 +93,28 @@ def test_identify_is_open_set(recognizer):
 def test_false_alarms_do_not_grow_with_the_number_enrolled(recognizer):
     for voice in range(200, 240):
         recognizer.enroll(f"extra{voice}", say(voice, 8))
-    assert sum(result.speaker is not None for result in recognizer.identify([say(v, 3) for v in range(100, 150)])) <= 3
+    strangers = [say(voice, 3) for voice in range(100, 150)]
+    answers = recognizer.identify(strangers, false_accept_rate=0.1)
+    # At the threshold for one speaker, most strangers would match one of so many.
+    one_by_one = [
+        recognizer.verify(a.nearest, s, false_accept_rate=0.1) for a, s in zip(answers, strangers, strict=True)
+    ]
+    assert sum(map(bool, one_by_one)) > 25
+    assert sum(map(bool, answers)) <= 7
 
 
 @pytest.mark.parametrize("layout", ["", "enrol"])
 def test_verify_files_with_and_without_a_background(trained, voices, layout):
     recognizer = SpeakerRecognizer.from_hparams(trained(data_folder=voices / layout) / "model")
-    for voice in (0, 50):
-        (same, accepted), (other, rejected) = (
-            recognizer.verify_files(say(voice, 8), say(v, 6, take=1)) for v in (voice, 51)
-        )
-        assert same.item() > other.item()
-        assert accepted.item() >= rejected.item()
-        assert not rejected
-    assert "add" in recognizer.threshold_note
+    decisions = {True: [], False: []}
+    for voice in (0, 1, *range(50, 58)):
+        first = np.concatenate([say(voice, 4, take=take) for take in range(3)])
+        for other in (voice, voice + 20, voice + 40, voice + 60):
+            score, decision = recognizer.verify_files(first, say(other, 6, take=9))
+            assert score.shape == decision.shape == (1,)
+            decisions[other == voice].append(decision.item())
+    assert sum(decisions[True]) >= 6
+    assert sum(decisions[False]) <= 1
 
 
 def test_the_command_line(fgmm, model, tmp_path):

@@ -9,6 +9,7 @@ from ..data.segments import Condition
 from ..errors import InputError
 from ..frontend.speech import Extractor
 from ..runtime.stateful import Stateful
+from .migration import upgrade_state
 from .training_set import TrainingSet
 
 
@@ -81,3 +82,7 @@ class Backend(Stateful):
     def forward(self, utterances: Sequence[Tensor], models: Tensor) -> Tensor:
         """`score`, for models as `enroll` gave them."""
         return self.score(utterances, self.prepare(models))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        upgrade_state(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *args)

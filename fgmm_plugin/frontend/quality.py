@@ -31,7 +31,9 @@ N_BANDS = 20
 BANDWIDTH = 0.875
 # The noise floor shows best in the pauses just before and after speech.
 MARGIN_FRAMES = 25
-N_MEASURES = 2 + 3 * N_BANDS
+# Mains hum lies below this. It is loud, but hides little of a voice.
+HUM_HZ = 220
+N_MEASURES = 3 + 3 * N_BANDS
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,24 @@ class Quality:
         return self.measures[:, 1]
 
     @property
+    def snr_above_hum(self) -> Tensor:
+        """[U], in dB."""
+        return self.measures[:, 2]
+
+    @property
     def spectrum(self) -> Tensor:
         """[U, N_BANDS]: the long-term spectrum of the active frames, in dB about its mean."""
-        return self.measures[:, 2 : 2 + N_BANDS]
+        return self.profile[:, :N_BANDS]
+
+    @property
+    def deviations(self) -> Tensor:
+        """[U, N_BANDS]: how much each band's level varies over the active frames, in dB."""
+        return self.profile[:, -N_BANDS:]
 
     @property
     def profile(self) -> Tensor:
-        """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and each band's deviation."""
-        return self.measures[:, 2:]
+        """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and those deviations."""
+        return self.measures[:, 3:]
 
     @property
     def is_audible(self) -> Tensor:
@@ -109,10 +121,12 @@ def measure_quality(waveform: Tensor, rate: int) -> Tensor:
     seconds = int(is_active.sum()) * HOP_MS / 1000
     # The silence around speech says nothing of the noise within it.
     snr = _snr(power[: len(within)], rate)
-    measures = torch.cat([torch.tensor([seconds, snr]), _profile(power, rate)])
+    snr_above_hum = _snr(power[: len(within)] * _is_above_hum(power), rate)
+    measures = torch.cat([torch.tensor([seconds, snr, snr_above_hum]), _profile(power, rate)])
     return measures[None]
 
 
+@lru_cache(maxsize=16)
 def band_centres(rate: int) -> Tensor:
     """[N_BANDS]: the middle of each band of `Quality.spectrum`, in Hz."""
     return _mel_bands(rate).argmax(0) * BIN_HZ
@@ -144,11 +158,17 @@ def _profile(power: Tensor, rate: int) -> Tensor:
     """Power spectra [T, bins] -> `Quality.profile`, [3 * N_BANDS]."""
     energies = power @ _mel_bands(rate)
     decibels = 10 * (energies / (energies.max() + 1e-30) + 1e-10).log10()
-    totals = energies.sum(1)
+    totals = power[:, _is_above_hum(power)].sum(1)
     is_loud = totals >= totals.max() * 10 ** (-ACTIVE_RANGE_DB / 10)
     spectrum = decibels[is_loud].mean(0)
+    level = spectrum[band_centres(rate) > HUM_HZ].mean()
     deviations = decibels[is_loud].std(0, correction=0)
-    return torch.cat([spectrum - spectrum.mean(), _lowest_tenth(decibels) - spectrum.mean(), deviations])
+    return torch.cat([spectrum - level, _lowest_tenth(decibels) - level, deviations])
+
+
+def _is_above_hum(power: Tensor) -> Tensor:
+    """[bins], for power spectra [T, bins]."""
+    return torch.arange(power.shape[1]) * BIN_HZ > HUM_HZ
 
 
 def _lowest_tenth(values: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from importlib.metadata import distribution
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn.functional import conv1d, pad
+from torch.nn.functional import conv1d, max_pool1d, pad
 
 from ..errors import check_range
 from .grid import Grid, at_rate, power_spectrum
@@ -29,7 +29,7 @@ STRETCH_SECONDS = 30
 # The loudest windows are brought to this level, so that a recording's gain changes nothing.
 PEAK_DB = -20.0
 # A recording holds speech if its likeliest windows average this: three of a short word, and up to six.
-MIN_PROBABILITY = 0.6
+MIN_PROBABILITY = 0.65
 FEWEST_WINDOWS = 3
 MOST_WINDOWS = 6
 # Speech fills more of the spectrum than a few pure tones. Those are muted, since the network takes some chords for
@@ -37,6 +37,7 @@ MOST_WINDOWS = 6
 MIN_FILLED_HZ = 500.0
 FILLED_RANGE_DB = 50.0
 FIRST_BIN_ABOVE_HUM = 5
+MIN_BEEP_WINDOWS = 3
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,22 @@ def holds_speech(waveform: Tensor, rate: int) -> bool:
     # A long recording is heard only as far as its first speech.
     stretches = waveform.split(STRETCH_SECONDS * rate)
     return any(_is_convincing(speech_probabilities(_prepared(stretch, rate))) for stretch in stretches)
+
+
+def without_beeps(waveform: Tensor, rate: int) -> Tensor:
+    """[samples], with any pure tones muted that are louder than all else, and so would hide speech from a gate."""
+    size = WINDOW * rate // RATE
+    windows = waveform[: len(waveform) // size * size].view(-1, size)
+    is_tones = torch.cat([_is_tones(batch) for batch in windows.split(WINDOWS_AT_ONCE)])
+    if is_tones.all():
+        return waveform
+    levels = windows.std(1)
+    is_beep = is_tones & (levels > peak(levels[~is_tones]))
+    if is_beep.sum() < MIN_BEEP_WINDOWS:
+        return waveform
+    # A beep starts and ends with a click, in the windows on either side.
+    is_muted = max_pool1d(is_beep[None].float(), 3, stride=1, padding=1)[0] > 0
+    return windows.masked_fill(is_muted[:, None], 0).flatten()
 
 
 @torch.no_grad()
@@ -102,8 +119,9 @@ def _is_convincing(probabilities: Tensor) -> bool:
 
 
 def _is_tones(windows: Tensor) -> Tensor:
-    """[n, WINDOW] -> [n]."""
-    power = power_spectrum(windows * torch.hann_window(WINDOW), WINDOW)[:, FIRST_BIN_ABOVE_HUM:]
+    """Windows of 32 ms, [n, samples] -> [n]."""
+    size = windows.shape[1]
+    power = power_spectrum(windows * torch.hann_window(size), size)[:, FIRST_BIN_ABOVE_HUM:]
     is_filled = power > power.amax(1, keepdim=True) * 10 ** (-FILLED_RANGE_DB / 10)
     return is_filled.sum(1) * (RATE / WINDOW) < MIN_FILLED_HZ
 

@@ -1,4 +1,7 @@
-"""Upgrades what an older release stored, in memory, to what this release's modules expect."""
+"""Upgrades what an older release stored, in memory, to what this release's modules expect.
+
+Back-ends upgrade their own part as they load it, since users also checkpoint them alone: see `backends.migration`.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -9,6 +12,7 @@ from torch import Tensor
 
 from ..frontend.quality import N_BANDS
 from ..runtime.stateful import text_to_tensor
+from ..system.system import ENOUGH_BACKGROUND
 
 ORDINARY_SNR = 26.0
 # The least that speech has in the lowest and in the highest band, in dB about its mean.
@@ -16,32 +20,6 @@ ORDINARY_WEAKEST_DB = (-3.0, -24.0)
 
 State = dict[str, Tensor]
 Step = Callable[[State, Mapping[str, Any]], State]
-
-
-def _move_session_mixtures(state: State, metadata: Mapping[str, Any]) -> State:
-    """A `SessionBackend` was a `MixtureBackend`; now it holds one. It compensated if it had loadings."""
-    state = dict(state)
-    for prefix in _prefixes_of("own_floor", state):
-        if prefix + "loadings" not in state:
-            continue
-        state[prefix + "is_compensated"] = torch.tensor(state[prefix + "loadings"].numel() > 0)
-        mixture_keys = [key for key in state if key.startswith((prefix + "ubm.", prefix + "own_floor"))]
-        for key in mixture_keys:
-            state[prefix + "plain." + key.removeprefix(prefix)] = state.pop(key)
-    return state
-
-
-def _record_background(state: State, metadata: Mapping[str, Any]) -> State:
-    """A `MixtureBackend` had a floor for its speakers only if it had no background and `adapt` was "auto".
-
-    Under any other `adapt` the fact was not stored, and nothing depends on it.
-    """
-    state = dict(state)
-    for prefix in _prefixes_of("own_floor", state):
-        floor = state.pop(prefix + "own_floor")
-        state[prefix + "speaker_variance_floor"] = floor
-        state[prefix + "has_background"] = torch.tensor(floor.numel() == 0)
-    return state
 
 
 def _rename_branches(state: State, metadata: Mapping[str, Any]) -> State:
@@ -58,7 +36,9 @@ def _rename_branches(state: State, metadata: Mapping[str, Any]) -> State:
 def _record_training(state: State, metadata: Mapping[str, Any]) -> State:
     """What only model.json told: the normalisation and, in the advice on the threshold, a lack of background."""
     was_trained_alone = "add background speakers" in metadata["threshold_note"]
+    has_enough_voices = not was_trained_alone and metadata["training_speakers"] >= ENOUGH_BACKGROUND
     return state | {
+        "has_enough_voices": torch.tensor(has_enough_voices),
         "chosen_norm": text_to_tensor(metadata["score_norm"]),
         "has_background": torch.tensor(not was_trained_alone),
         "n_training_speakers": torch.tensor(metadata["training_speakers"]),
@@ -73,26 +53,15 @@ def _assume_ordinary_channels(state: State, metadata: Mapping[str, Any]) -> Stat
     state = {key: tensor for key, tensor in state.items() if key != "speech_limits"}
     return state | {
         "channels.profiles": torch.empty(0, 3 * N_BANDS, dtype=torch.float64),
-        "channels.usual_distance": torch.tensor(1.0),
+        "channels.usual_distance": torch.ones(2),
         "channels.usual_snr": torch.tensor(ORDINARY_SNR),
         "channels.weakest_spectrum": torch.linspace(*ORDINARY_WEAKEST_DB, N_BANDS, dtype=torch.float64),
         "channels.is_synthetic": torch.tensor(False),
     }
 
 
-def _prefixes_of(buffer: str, state: State) -> list[str]:
-    """The modules that have a buffer of this name, as prefixes such as "parts.0.backend."."""
-    return [key.removesuffix(buffer) for key in state if key.endswith("." + buffer)]
-
-
 # Applied in order. Each takes the state and model.json's contents, and returns a new state.
-FORMAT_1_STEPS: list[Step] = [
-    _move_session_mixtures,
-    _record_background,
-    _rename_branches,
-    _record_training,
-    _assume_ordinary_channels,
-]
+FORMAT_1_STEPS: list[Step] = [_rename_branches, _record_training, _assume_ordinary_channels]
 
 
 def upgrade_state(state: State, metadata: Mapping[str, Any]) -> State:

@@ -15,7 +15,7 @@ from ..data.manifests import clean_name
 from ..data.trials import Trials
 from ..errors import InputError
 from ..frontend.quality import Quality
-from ..frontend.silero import holds_speech
+from ..frontend.silero import holds_speech, without_beeps
 from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
 from ..system import Gallery, Safeguards, Speaker
@@ -140,12 +140,15 @@ class SpeakerRecognizer(Pretrained):
 
     def _hear(self, clip: Clip) -> Waveforms:
         """Decode a recording, and refuse it unless it holds speech."""
-        waveform = clip.read(self.sample_rate)
-        speech = Waveforms([waveform], self.sample_rate)
+        speech = Waveforms([clip.read(self.sample_rate)], self.sample_rate)
         if not Quality.of(speech).is_audible[0]:
             raise InputError(f"{clip.name}: silent or too short")
-        if not holds_speech(torch.from_numpy(waveform), self.sample_rate):
+        waveform = torch.from_numpy(speech.waveforms[0])
+        if not holds_speech(waveform, self.sample_rate):
             raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
+        muted = without_beeps(waveform, self.sample_rate)
+        if muted is not waveform:
+            speech = Waveforms([muted.numpy()], self.sample_rate)
         for branch in self._roster.system.branches:
             [[frames]] = speech.extract(branch.frontend)
             if not len(frames):

@@ -83,7 +83,7 @@ class Roster:
 
     def is_proven(self, name: str) -> bool:
         """Only the file's header is read."""
-        return bool(self.system.has_background) and is_proven(self.folder.speaker_path(name))
+        return bool(self.system.has_enough_voices) and is_proven(self.folder.speaker_path(name))
 
     def safeguards(self) -> Safeguards:
         """Thresholds for the speakers as they are now."""

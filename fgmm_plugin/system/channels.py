@@ -19,7 +19,7 @@ MAX_SPEAKERS = 300
 NEIGHBOURS = 2
 
 # A band is missing if it lies this far under that of nearly all training speakers.
-MISSING_BAND_DB = 17.0
+MISSING_BAND_DB = 20.0
 # Audio grows unfamiliar as its SNR falls from the first to the second of these under `usual_snr`.
 # Past that it is refused, unless its SNR is above `NEVER_NOISY_DB`.
 NOISIER_DB = (2.5, 7.0)
@@ -30,7 +30,9 @@ SHORT_RECORDING_DB = 6.0
 # Likewise for a profile's distance from the known ones, as a multiple of the distance that is usual among those.
 FURTHER = (1.2, 1.65)
 MAX_DISTANCE = 2.0
-MAX_DISTANCE_FROM_SYNTHETIC = 1.65
+# The demo's synthetic voices are all vowels. In real speech, fricatives make the top bands vary by more than this.
+FRICATIVE_DB = 8.0
+MAX_DISTANCE_FROM_SYNTHETIC = 1.45
 # The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
 PRIOR_SPREAD_DB = 2.0
 PRIOR_SPEAKERS = 10
@@ -38,6 +40,8 @@ PRIOR_SPEAKERS = 10
 MIN_USUAL_DISTANCE = 6.0
 # What was said moves a profile as much as who said it, at this many seconds of speech.
 STEADY_SECONDS = 2.0
+# The parts of a profile that hum, in the lowest two bands, leaves alone. Hum calls for caution, not for refusal.
+ABOVE_HUM = torch.arange(3 * N_BANDS) % N_BANDS >= 2
 # Noise floors that differ by more than this among the training speakers are from many different channels.
 VARIED_DB = 6.0
 
@@ -46,7 +50,7 @@ class Channels(Stateful):
     """A system from a format-1 folder knows no profiles, and has only general limits on the band and the noise."""
 
     profiles: Tensor  # [speakers, 3 * N_BANDS], see `Quality.profile`
-    usual_distance: Tensor
+    usual_distance: Tensor  # [2]: over all bands, and over those above hum
     usual_snr: Tensor
     weakest_spectrum: Tensor  # [N_BANDS]
     is_synthetic: Tensor
@@ -60,7 +64,9 @@ class Channels(Stateful):
         groups = [evenly(_audible(group), MAX_SPEAKERS) for group in (background, enrolled)]
         speakers = [speaker for group in groups for speaker in group]
         self.profiles = torch.cat([speaker.pooled().profile for speaker in speakers]).double()
-        self.usual_distance = torch.tensor(_usual_distance(self.profiles))
+        self.usual_distance = torch.tensor(
+            [_usual_distance(self.profiles), _usual_distance(self.profiles[:, ABOVE_HUM])]
+        )
         self.is_synthetic = torch.tensor(is_synthetic)
 
         # The enrolled speakers' channel is a known one even if they are few beside the background.
@@ -100,11 +106,13 @@ class Channels(Stateful):
 
     def mismatch(self, quality: Quality, rate: int) -> str | None:
         """Why a new speaker with these recordings cannot be told from strangers recorded alike; None if they can."""
+        distance = self._distance(quality, above_hum=True)
         defect = self.defect(quality, rate)
-        is_far = self._distance(quality) > (MAX_DISTANCE_FROM_SYNTHETIC if self.is_synthetic else MAX_DISTANCE)
-        if self.is_synthetic and (defect or is_far):
-            return f"the model was trained on synthetic voices, and {defect or 'this does not sound like them'}"
-        if is_far and not defect:
+        if self.is_synthetic:
+            has_fricatives = quality.pooled().deviations[0, -2:].mean() > FRICATIVE_DB
+            if defect or (has_fricatives and distance > MAX_DISTANCE_FROM_SYNTHETIC):
+                return f"the model was trained on synthetic voices, and {defect or 'this does not sound like them'}"
+        elif distance > MAX_DISTANCE and not defect:
             return "its microphone or room is unlike those of the model's training speech"
         return defect
 
@@ -116,15 +124,16 @@ class Channels(Stateful):
         by_distance = _ramp(self._distance(quality, was_trained_on), *FURTHER)
         return max(by_noise, by_distance)
 
-    def _distance(self, quality: Quality, was_trained_on: bool = False) -> float:
+    def _distance(self, quality: Quality, was_trained_on: bool = False, above_hum: bool = False) -> float:
         """As a multiple of the usual one. A speaker who `was_trained_on` is not their own neighbour."""
         if not len(self.profiles):
             return 0.0
         pooled = quality.pooled()
         neighbours = NEIGHBOURS + 1 if was_trained_on else NEIGHBOURS
-        distance = _neighbour_distance(pooled.profile[0].double(), self.profiles.cpu(), neighbours)
+        parts = ABOVE_HUM if above_hum else slice(None)
+        distance = _neighbour_distance(pooled.profile[0, parts].double(), self.profiles.cpu()[:, parts], neighbours)
         unsteadiness = math.sqrt(1 + STEADY_SECONDS / float(pooled.seconds))
-        return distance / float(self.usual_distance) / unsteadiness
+        return distance / float(self.usual_distance[int(above_hum)]) / unsteadiness
 
 
 def _audible(speakers: Sequence[Quality]) -> list[Quality]:
@@ -134,7 +143,7 @@ def _audible(speakers: Sequence[Quality]) -> list[Quality]:
 def _snr(quality: Quality) -> float:
     """Of the recordings together, in dB."""
     shortness = (1.5 - quality.seconds).clamp(0, 1)
-    snrs = quality.snr + SHORT_RECORDING_DB * shortness
+    snrs = quality.snr_above_hum + SHORT_RECORDING_DB * shortness
     return float(snrs @ quality.seconds / quality.seconds.sum())
 
 

@@ -25,7 +25,7 @@ from ..frontend.speech import Speech
 from ..frontend.store import Lazy
 from .speakers import Enrolled, Gallery, Speaker
 from .system import System
-from .voice_fit import VoiceFit, pooled_gaussian
+from .voice_fit import BroadGaussian, VoiceFit
 
 N_EXCERPTS = 4
 EXCERPT_FRAMES = 250
@@ -36,22 +36,23 @@ MAX_REMEMBERED = 1000
 # Shares of the way from the system's threshold to a speaker's own score:
 UNFAMILIAR_SHARE = 0.6  # for a channel that is all but refused
 LONE_SHARES = (0.4, 0.25)  # with no peer, and with one, if the training channels were too varied to tell by
-SAME_PERSON_SHARE = 0.7  # a peer who scores this high is the speaker under another name
+SAME_PERSON_SHARE = 0.45  # a peer who scores this high is the speaker under another name
 # A model learns less of the channel from less speech than this, and its own score is the more inflated.
 FULL_ENROLMENT_SECONDS = 20.0
 # The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
-# the rate. Where the channel check is evidence too, it is also lowered by this many standard errors.
+# the rate.
 PEER_RATE_FACTOR = 1.5
-PEER_DOUBT = 0.5
 
-# Among N voices and no background, 1% of strangers get past this / sqrt(N) of the way from an impostor's score.
-FEW_VOICES_SHARE = 1.15
-MAX_FEW_VOICES_SHARE = 0.85
+# In a system trained on few voices, 1% of strangers get past a share of the way from an impostor's score to the
+# speaker's own. Among N voices it is about the first of these over sqrt(N), and at most the second.
+COHORT_SHARE = (1.55, 0.63)  # N background speakers
+MARGIN_SHARE = (1.15, 0.85)  # N enrolled, with a closed-set normalisation
+EMBEDDING_SHARE = 0.48  # whatever N, from the peers' mean, for embeddings with no normalisation
 # A closed set's margin counts as much as the voice's fit at this many speakers, and never more than the maximum.
 EVEN_WEIGHT_SPEAKERS = 15
 MAX_MARGIN_WEIGHT = 0.7
 # The weighted sum of the two, each as a share of the speaker's own, is about this Gaussian for strangers.
-STRANGER_MEAN = -0.55
+STRANGER_MEAN = -0.54
 STRANGER_DEVIATION = 0.3
 
 
@@ -105,7 +106,7 @@ class Safeguards:
             tests = trials.tests[members.numpy()]
             if self.refusal(name):
                 thresholds[members] = torch.inf
-            elif self.system.normalisation.is_closed_set:
+            elif self._is_among_enrolled:
                 margins = self._closed_set_thresholds(name, features, tests, rate, usual)
                 thresholds[members] = calibration(margins, seconds[tests])
             elif (raised := self._open_set_threshold(name, rate, usual)) > usual:
@@ -129,7 +130,13 @@ class Safeguards:
         )
 
     def _is_guarded(self, name: str) -> bool:
-        return self.system.normalisation.is_closed_set or not self.enrolled.is_proven(name)
+        return self._is_among_enrolled or not self.enrolled.is_proven(name)
+
+    @cached_property
+    def _is_among_enrolled(self) -> bool:
+        """Whether a score only sets the speaker against the other enrolled ones, or against a UBM made of them."""
+        has_own_ubm = not self.system.has_background and self._frame_branch is not None
+        return self.system.normalisation.is_closed_set or has_own_ubm
 
     def _channel(self, name: str) -> tuple[Quality, bool]:
         """The quality of the speaker's recordings, and whether they all date from training."""
@@ -144,28 +151,35 @@ class Safeguards:
             self._cautions[name] = UNFAMILIAR_SHARE * self.system.channels.unfamiliarity(*self._channel(name))
         return self._cautions[name]
 
-    # With a cohort, or with no normalisation
+    # With background speakers, or with embeddings
 
     def _open_set_threshold(self, name: str, rate: float, usual: float) -> float:
+        is_on_training_channel = self.system.channels.are_alike and self._caution(name) == 0
+        if is_on_training_channel and self.system.has_enough_voices:
+            return usual
         evidence = self._evidence(name)
         share = max(self._caution(name), self._lone_share(name, evidence.n_peers))
         candidates = [usual + share * (evidence.own_score - usual)]
+        if not self.system.has_enough_voices:
+            candidates.append(self._few_voices_threshold(evidence, rate))
         if not evidence.n_peers:
             return max(candidates)
 
         # Peers who were recorded alike show how well strangers on that channel score.
         deviation = max(evidence.deviation, self._usual_deviation)
-        from_peers = evidence.mean + deviation * _gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
-        if self.system.channels.are_alike:
-            n_pairs = math.comb(evidence.n_peers + 1, 2)
-            from_peers -= PEER_DOUBT * deviation / math.sqrt(n_pairs)
-        candidates.append(from_peers)
+        candidates.append(evidence.mean + deviation * _gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5)))
         if rate <= 1 / (N_EXCERPTS * MAX_GROUP):
             candidates.append(evidence.highest_on_own_model)
-        if not self.system.has_background:
-            n_voices = max(evidence.n_peers + 1, int(self.system.n_training_speakers))
-            candidates.append(evidence.mean + _few_voices_share(n_voices, rate) * (evidence.own_score - evidence.mean))
         return max(candidates)
+
+    def _few_voices_threshold(self, evidence: PeerEvidence, rate: float) -> float:
+        # Against a cohort or a UBM, a typical impostor scores 0. Plain embeddings have no such point.
+        if self.system.score_norm != "none" or self._frame_branch is not None:
+            share = _few_voices_share(int(self.system.n_training_speakers), *COHORT_SHARE)
+            return _at_rate(share, rate) * evidence.own_score
+        if not evidence.n_peers:
+            return -math.inf
+        return evidence.mean + _at_rate(EMBEDDING_SHARE, rate) * (evidence.own_score - evidence.mean)
 
     def _lone_share(self, name: str, n_peers: int) -> float:
         """Until peers show how strangers score on a speaker's channel, it is taken to be one that they share."""
@@ -238,7 +252,7 @@ class Safeguards:
         is_high = mean_scores >= usual + SAME_PERSON_SHARE * (mean_scores.diagonal() - usual)
         return is_same | (is_high & is_high.T & is_checked & is_checked[:, None])
 
-    # With a closed-set normalisation
+    # Among the enrolled speakers alone
 
     def _closed_set_thresholds(
         self, name: str, features: Sequence[Sequence[Tensor]], tests: np.ndarray, rate: float, usual: float
@@ -251,7 +265,7 @@ class Safeguards:
         own_margin = max(self._own_margin(name), usual, 1e-6)
         caution = self._caution(name)
         if self._frame_branch is None:
-            share = max(_few_voices_share(n_speakers, rate), caution)
+            share = max(_at_rate(_few_voices_share(n_speakers, *MARGIN_SHARE), rate), caution)
             return torch.full((len(tests),), share * own_margin)
 
         utterances = Lazy(features[self._frame_branch].__getitem__, tests.tolist())
@@ -283,10 +297,10 @@ class Safeguards:
         return self._voice_fits[name]
 
     @cached_property
-    def _everyone(self) -> torch.distributions.Normal:
+    def _everyone(self) -> BroadGaussian:
         assert self._frame_branch is not None
         names = self.enrolled.gallery().names
-        return pooled_gaussian(self.enrolled.speaker(name).features[self._frame_branch] for name in names)
+        return BroadGaussian(self.enrolled.speaker(name).features[self._frame_branch] for name in names)
 
     # Both
 
@@ -312,6 +326,10 @@ def _gaussian_tail(rate: float) -> float:
     return float(-ndtri(rate))
 
 
-def _few_voices_share(n_voices: int, rate: float) -> float:
-    at_one_percent = min(FEW_VOICES_SHARE / math.sqrt(n_voices), MAX_FEW_VOICES_SHARE)
-    return at_one_percent * _gaussian_tail(rate) / _gaussian_tail(0.01)
+def _few_voices_share(n_voices: int, scale: float, most: float) -> float:
+    return min(scale / math.sqrt(n_voices), most)
+
+
+def _at_rate(share: float, rate: float) -> float:
+    """A share that holds for 1% of false accepts, for another rate."""
+    return share * _gaussian_tail(rate) / _gaussian_tail(0.01)

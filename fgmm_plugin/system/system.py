@@ -28,8 +28,9 @@ from .training import DevelopmentScores, SpeechBySpeaker
 CLEAN_DB = 24.0
 NOISY_DB = 14.0
 MIN_COHORT = 3
-# Development trials among fewer enrolled speakers than this say too little about their channel.
-MIN_PROVEN_SPEAKERS = 5
+# With fewer speakers than these, development trials say too little about strangers.
+ENOUGH_ENROLLED = 5
+ENOUGH_BACKGROUND = 10
 
 
 class System(Stateful):
@@ -44,6 +45,7 @@ class System(Stateful):
     chosen_norm: Tensor  # the name that `score_norm` came to, as text
     has_background: Tensor
     n_training_speakers: Tensor
+    has_enough_voices: Tensor  # for development trials to set a threshold by themselves
 
     def __init__(
         self,
@@ -70,7 +72,7 @@ class System(Stateful):
         self.fusion = GLM()
         self.calibration = calibration or Calibration()
         self.channels = Channels()
-        self.declare("chosen_norm", "has_background", "n_training_speakers")
+        self.declare("chosen_norm", "has_background", "n_training_speakers", "has_enough_voices")
         self.eval()
 
     @property
@@ -89,6 +91,8 @@ class System(Stateful):
         plan = plan_development(corpus, self.cohort_size)
         self.has_background = torch.tensor(plan.has_background)
         self.n_training_speakers = torch.tensor(len({segment.speaker for segment in plan.training}))
+        has_enough_background = plan.has_background and int(self.n_training_speakers) >= ENOUGH_BACKGROUND
+        self.has_enough_voices = torch.tensor(has_enough_background and len(corpus.models) >= ENOUGH_ENROLLED)
         self._use_norm(self._choose_norm(plan))
 
         enrolment = SpeechBySpeaker.of(store, corpus.models)
@@ -104,7 +108,9 @@ class System(Stateful):
         qualities = enrolment.qualities()
         background_qualities = SpeechBySpeaker.of(store, plan.channel_samples).qualities()
         self.channels.fit(background_qualities, qualities, is_synthetic=corpus.description == SYNTHETIC)
-        is_proven = _are_proven(qualities, background_qualities, store.rate)
+        is_proven = [False for _ in qualities]
+        if self.has_enough_voices:
+            is_proven = _are_proven(qualities, background_qualities, store.rate)
 
         features = enrolment.features(self.branches)
         gallery = self.enroll(enrolment.names, features, store.processes)
@@ -224,8 +230,6 @@ def _are_proven(enrolled: Sequence[Quality], background: Sequence[Quality], rate
 
     They cover the background's channels, and the one that most enrolled speakers share.
     """
-    if not background or len(enrolled) < MIN_PROVEN_SPEAKERS:
-        return [False for _ in enrolled]
     background_channels = Channels()
     background_channels.fit(background, [])
     is_like_background = [background_channels.mismatch(quality, rate) is None for quality in enrolled]

@@ -4,61 +4,76 @@ A mixture of the voice's frames is set against one broad Gaussian of everyone's.
 mixture better, and a stranger's nearly always fits the Gaussian better.
 """
 
-import warnings
+import math
 from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
-from torch.distributions import Normal
 
 from ..mixture import GMM
 from ..mixture.scoring import mean_scores
 
 N_COMPONENTS = 64
 ITERATIONS = 15
+MAX_FEATURES = 20
 MAX_FRAMES = 20_000
 # With n frames a component, variances are floored at (FLOOR_FRAMES / n)^2, within these limits.
 FLOOR_FRAMES = 8.0
 FLOOR_LIMITS = (0.01, 0.35)
+# From more frames than this, or fewer features, a mixture generalises better: to strangers too. Fits are lowered by so
+# much for each doubling of the frames, and for each missing feature.
+USUAL_FRAMES = 3000
+PER_DOUBLING = 0.11
+PER_MISSING_FEATURE = 0.015
+
+
+class BroadGaussian:
+    """One diagonal Gaussian of all the speakers' frames, each [T, D], over their first `MAX_FEATURES` features."""
+
+    def __init__(self, speakers: Iterable[Tensor]) -> None:
+        count = 0
+        total = torch.tensor(0.0, dtype=torch.float64)
+        total_of_squares = torch.tensor(0.0, dtype=torch.float64)
+        for frames in speakers:
+            frames = frames[:, :MAX_FEATURES].double()
+            count += len(frames)
+            total = total + frames.sum(0)
+            total_of_squares = total_of_squares + frames.square().sum(0)
+        self.mean = total / count
+        self.deviation = (total_of_squares / count - self.mean.square()).clamp(min=1e-12).sqrt()
+
+    def whiten(self, frames: Tensor) -> Tensor:
+        """[T, D] -> [T, at most `MAX_FEATURES`], in which this Gaussian is the standard one."""
+        return ((frames[:, :MAX_FEATURES] - self.mean) / self.deviation).float()
 
 
 class VoiceFit:
-    """frames: the voice's, [T, D]. everyone: see `pooled_gaussian`."""
+    """frames: the voice's, [T, D]."""
 
-    def __init__(self, frames: Tensor, everyone: Normal) -> None:
+    def __init__(self, frames: Tensor, everyone: BroadGaussian) -> None:
         frames = frames[:: 1 + len(frames) // MAX_FRAMES]
         n_components = min(N_COMPONENTS, max(1, len(frames) // 4))
         lowest, highest = FLOOR_LIMITS
         floor = min(max((FLOOR_FRAMES * n_components / len(frames)) ** 2, lowest), highest)
-        with warnings.catch_warnings(action="ignore"):  # of stopping early, which is meant
-            mixture = GMM(n_components, max_iter=ITERATIONS, variance_floor=floor).fit(frames)
+        mixture = GMM(n_components, max_iter=ITERATIONS, variance_floor=floor).fit(
+            everyone.whiten(frames), warn_at_max_iter=False
+        )
         self.bank = mixture.bank(mixture.mixture_[None])
         self.everyone = everyone
+        doublings = max(0.0, math.log2(len(frames) / USUAL_FRAMES))
+        self.handicap = PER_DOUBLING * doublings + PER_MISSING_FEATURE * (MAX_FEATURES - len(everyone.mean))
         self.own_ratio = max(float(self._log_likelihood_ratios([frames])), 1e-6)
 
     def __call__(self, utterances: Sequence[Tensor]) -> Tensor:
-        """Each utterance's log-likelihood ratio a frame as a share of the enrolment's own, [U]; 0 if it is empty."""
+        """Each utterance's log-likelihood ratio a frame as a share of the enrolment's own, less the handicap, [U]."""
         fits = torch.zeros(len(utterances), dtype=torch.float64)
         with_frames = [index for index in range(len(utterances)) if len(utterances[index])]
         if with_frames:
             fits[with_frames] = self._log_likelihood_ratios([utterances[index] for index in with_frames])
-        return fits / self.own_ratio
+        return fits / self.own_ratio - self.handicap
 
     def _log_likelihood_ratios(self, utterances: Sequence[Tensor]) -> Tensor:
-        as_voice = mean_scores(self.bank, utterances).flatten()
-        as_anyone = torch.stack([self.everyone.log_prob(frames).sum(1).mean() for frames in utterances])
+        whitened = [self.everyone.whiten(frames) for frames in utterances]
+        as_voice = mean_scores(self.bank, whitened).flatten()
+        as_anyone = torch.stack([-0.5 * (frames.square() + math.log(2 * math.pi)).sum(1).mean() for frames in whitened])
         return as_voice - as_anyone
-
-
-def pooled_gaussian(speakers: Iterable[Tensor]) -> Normal:
-    """The diagonal Gaussian of all the speakers' frames, each [T, D]."""
-    count = 0
-    total = torch.tensor(0.0, dtype=torch.float64)
-    total_of_squares = torch.tensor(0.0, dtype=torch.float64)
-    for frames in speakers:
-        count += len(frames)
-        total = total + frames.double().sum(0)
-        total_of_squares = total_of_squares + frames.double().square().sum(0)
-    mean = total / count
-    variance = total_of_squares / count - mean.square()
-    return Normal(mean.float(), variance.clamp(min=1e-12).sqrt().float(), validate_args=False)

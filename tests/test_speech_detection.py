@@ -1,0 +1,84 @@
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from helpers import results, say
+from sounds import non_speech
+
+from fgmm_plugin import SpeakerRecognizer
+from fgmm_plugin.data import audio
+from fgmm_plugin.data.conditions import ColouredNoise
+from fgmm_plugin.frontend import Cepstra, EnergyGate, SileroVAD, silero
+from fgmm_plugin.runtime.workers import one_thread
+
+RATE = 16000
+
+
+def tone(hertz, length):
+    return np.sin(2 * np.pi * hertz * np.arange(length, dtype="float32") / RATE)
+
+
+def disturbed(speech):
+    return {
+        "hum": speech + 2 * speech.std() * (tone(50, len(speech)) + 0.3 * tone(150, len(speech))),
+        "beep": np.r_[tone(1000, RATE), speech / 100],
+        "noise": ColouredNoise(5, -3)(speech, RATE),
+        "faint": speech / 1e4,
+        "late": np.r_[np.zeros(70 * RATE, "float32"), speech],
+    }
+
+
+def test_probabilities_are_those_of_the_makers_runner(monkeypatch):
+    monkeypatch.setattr(silero, "WINDOWS_AT_ONCE", 20)
+    samples = torch.from_numpy(np.r_[say(0), non_speech(RATE, 1)["white noise"]])
+    with one_thread(), warnings.catch_warnings(action="ignore"):
+        from silero_vad import load_silero_vad
+
+        expected = load_silero_vad().audio_forward(samples[None], RATE)[0]
+    assert expected.min() < 0.1 < 0.9 < expected.max()
+    torch.testing.assert_close(silero.speech_probabilities(samples), expected, atol=1e-3, rtol=0)
+
+
+def test_disturbed_speech_is_scored_and_enrolled(model):
+    recognizer = SpeakerRecognizer.from_hparams(model)
+    versions = disturbed(say(3, 4))
+    assert all(np.isfinite(answer.score) for answer in recognizer.verify("voice03", list(versions.values())))
+    assert recognizer.verify("voice03", versions["beep"]).score == pytest.approx(
+        recognizer.verify("voice03", say(3, 4)).score, abs=0.5
+    )
+    recognizer.enroll("over hum", versions["hum"])
+    recognizer.enroll("ana", [*(say(3, 4, take=take) for take in range(1, 5)), versions["hum"], versions["beep"]])
+    assert "ana" in recognizer.speakers
+
+
+def test_disturbed_real_words_are_speech(corpora):
+    words = [audio.read(path, RATE) for path in sorted(corpora.glob("fsdd/recordings/*_0.wav"))]
+    versions = [version for word in words for name, version in disturbed(word).items() if name != "late"]
+    assert sum(not silero.holds_speech(torch.from_numpy(version).float(), RATE) for version in versions) <= 2
+
+
+def test_the_detector_drops_loud_noise_that_an_energy_gate_keeps():
+    speech = say(0, 2)
+    waveform = torch.from_numpy(np.r_[speech, non_speech(RATE, 3)["pink noise"]])
+    n_speech = len(Cepstra(vad=EnergyGate())(torch.from_numpy(speech), RATE))
+    assert len(Cepstra(vad=EnergyGate())(waveform, RATE)) > n_speech + 250
+    assert len(Cepstra(vad=SileroVAD())(waveform, RATE)) == pytest.approx(n_speech, abs=30)
+    assert len(Cepstra(vad=SileroVAD())(torch.zeros(RATE), RATE)) == 0
+
+
+def test_the_detector_serves_a_recipe_and_its_stored_model(trained):
+    folder = trained(vad="silero")
+    assert results(folder)["eer"] < 0.2
+    assert SpeakerRecognizer.from_hparams(folder / "model").identify(say(0, 6)).nearest == "voice00"
+
+
+def test_a_default_recipe_does_not_load_the_network(voices, tmp_path):
+    script = (
+        "from fgmm_plugin.frontend import silero; from fgmm_plugin.cli import main; main(); "
+        "assert silero._network.cache_info().misses == 0"
+    )
+    recipe = ["run", "custom", "--data_folder", voices / "enrol", "--output_folder", tmp_path, "--n_components", "4"]
+    subprocess.run([sys.executable, "-c", script, *recipe], check=True, capture_output=True)
