@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..errors import InputError, check_range
+from ..mixture.precision import full_precision
 from ..runtime.stateful import Stateful
 
 MIN_PLDA_SPEAKERS = 10
@@ -42,6 +43,53 @@ class Cosine(Stateful):
     def forward(self, tests: Tensor, models: Tensor) -> Tensor:
         """Averages of projected embeddings, [U, E] and [M, E] -> scores [U, M]."""
         return normalize(tests, dim=-1) @ normalize(models, dim=-1).T
+
+
+class WhitenedCosine(Cosine):
+    """The cosine after within-speaker whitening (WCCN), which plays down what varies in one speaker's speech.
+
+    n_blocks: the embedding is this many equal parts, such as layers, and each is whitened by itself.
+    between_weight: adds this much of the between-speaker covariance. Where speakers have one recording each,
+        that is also where the differences between recordings show.
+    prior_speakers: the covariance is drawn towards its diagonal, as if so many more speakers had shown that.
+    """
+
+    whitening: Tensor  # [blocks, E / blocks, E / blocks]
+
+    def __init__(self, n_blocks: int = 1, between_weight: float = 0.4, prior_speakers: float = 60.0) -> None:
+        super().__init__()
+        check_range("between_weight", between_weight, 0, 1)
+        check_range("prior_speakers", prior_speakers, 1, 1e9)
+        self.n_blocks = n_blocks
+        self.between_weight = between_weight
+        self.prior_speakers = prior_speakers
+        self.declare("whitening")
+
+    def fit(self, embeddings: Tensor, speakers: Tensor) -> None:
+        super().fit(embeddings, speakers)
+        blocks = (embeddings - embeddings.mean(0)).tensor_split(self.n_blocks, dim=1)
+        self.whitening = (
+            torch.stack([self._whitening(block, speakers) for block in blocks]).float().to(self.mean.device)
+        )
+
+    @full_precision
+    def project(self, embeddings: Tensor) -> Tensor:
+        """[N, E] -> [N, E]: centred, whitened and of length 1."""
+        centred = embeddings.to(self.mean) - self.mean
+        blocks = centred.float().unflatten(1, (self.n_blocks, -1))
+        whitened = torch.einsum("nbi,bji->nbj", blocks, self.whitening)
+        return normalize(whitened.flatten(1).double(), dim=-1)
+
+    def _whitening(self, centred: Tensor, speakers: Tensor) -> Tensor:
+        """For one block [N, B], the matrix [B, B] that makes its shrunk covariance I."""
+        counts = speakers.bincount()
+        speaker_sums = centred.new_zeros(len(counts), centred.shape[1]).index_add_(0, speakers, centred)
+        speaker_means = (speaker_sums / counts[:, None])[speakers]
+        residuals = centred - speaker_means
+        covariance = (residuals.T @ residuals + self.between_weight * speaker_means.T @ speaker_means) / len(centred)
+        diagonal = covariance.diagonal().clamp(min=MIN_VARIANCE)
+        shrunk = covariance + self.prior_speakers / len(counts) * diagonal.diag()
+        return torch.linalg.cholesky(shrunk).inverse()
 
 
 class PLDA(Cosine):

@@ -27,6 +27,8 @@ class Backend(Stateful):
 
     # The fewest frames, or embeddings, that a speaker can be enrolled from.
     min_rows = 1
+    # What score_norm "auto" comes to when there is a cohort.
+    cohort_norm = "s"
     # Optional: one utterance's frames [T, D] -> embeddings [R, W]. The pipeline caches them.
     encode: Callable[[Tensor], Tensor] | None = None
 

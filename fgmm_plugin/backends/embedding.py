@@ -15,8 +15,6 @@ from .contract import Backend
 from .encoders import Encoder
 from .training_set import TrainingSet
 
-MAX_TRAINING_PIECES = 200_000
-
 
 class EmbeddingBackend(Backend):
     """A model is the mean of a speaker's embeddings, in the comparer's space.
@@ -26,6 +24,8 @@ class EmbeddingBackend(Backend):
     piece_frames: the length that background speech is cut to for the comparer, in the front end's frames.
     window_pieces: a recording longer than this many pieces is encoded in windows, which bounds memory.
     """
+
+    max_training_pieces = 200_000
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class EmbeddingBackend(Backend):
         self.encoder.fit(training)
         self.eval()
         if self.comparer.needs_fitting:
-            pieces, speakers = training.pieces(self.piece_frames, MAX_TRAINING_PIECES)
+            pieces, speakers = training.pieces(self.piece_frames, self.max_training_pieces)
             self.comparer.fit(self._background_embeddings(pieces, training).double(), speakers)
 
     @full_precision

@@ -21,6 +21,7 @@ def fingerprint(*objects: object) -> str:
     """A key that changes with the objects' attributes, their modules' source and whatever those modules import.
 
     Other code does not count, so pass the function or class that computes the result along with its inputs.
+    An object with a method `cache_identity` is described by what that returns, in place of its attributes.
     """
     return digest(_describe(objects, ()))
 
@@ -32,6 +33,8 @@ def _describe(value: Any, parents: tuple[int, ...]) -> object:
     describe = partial(_describe, parents=(*parents, id(value)))
     if isinstance(value, TRANSIENT_TYPES):
         return describe(type(value))
+    if hasattr(type(value), "cache_identity"):
+        return describe((type(value), value.cache_identity()))
     match value:
         case None | int() | float() | str() | bytes():
             return value

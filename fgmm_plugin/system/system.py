@@ -95,6 +95,7 @@ class System(Stateful):
         self.has_enough_voices = torch.tensor(has_enough_background and len(corpus.models) >= ENOUGH_ENROLLED)
         self._use_norm(self._choose_norm(plan))
 
+        training.fit_frontends(self.branches, plan, store)
         enrolment = SpeechBySpeaker.of(store, corpus.models)
         self.prefetch(enrolment.speech)
         training.check_enrolment(self.branches, enrolment)
@@ -122,7 +123,8 @@ class System(Stateful):
         has_cohort = len(plan.cohort) >= MIN_COHORT
         if self.requested_norm == "auto":
             if has_cohort:
-                return "s"
+                preferred = {branch.backend.cohort_norm for branch in self.branches}
+                return preferred.pop() if len(preferred) == 1 else "s"
             return "none" if all(branch.backend.encode for branch in self.branches) else "posterior"
         requested = NORMALISATIONS[self.requested_norm]
         if (requested.needs_cohort_models or requested.needs_cohort_speech) and not has_cohort:

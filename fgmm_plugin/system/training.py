@@ -21,6 +21,9 @@ from .speakers import Gallery
 
 logger = logging.getLogger(__name__)
 MAX_TUNING_TESTS = 200
+# A front end that learns is given the middle of this many training segments.
+FRONTEND_SEGMENTS = 150
+FRONTEND_SECONDS = 4.0
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,16 @@ class DevelopmentScores:
             groups=torch.cat(groups),
             n_speaker_pairs=sum(source.n_speaker_pairs for source in sources),
         )
+
+
+def fit_frontends(branches: Sequence[Branch], plan: Development, store: StoredSpeech) -> None:
+    """Train those front ends that have a `fit_to_speech`, each once however many branches share it."""
+    frontends = {id(branch.frontend): branch.frontend for branch in branches}
+    for frontend in frontends.values():
+        if hasattr(frontend, "fit_to_speech"):
+            segments = evenly(plan.training, FRONTEND_SEGMENTS)
+            waveforms = [segment.middle(FRONTEND_SECONDS).read(store.rate) for segment in segments]
+            frontend.fit_to_speech(waveforms, store.rate, store.processes)
 
 
 def check_enrolment(branches: Sequence[Branch], enrolment: SpeechBySpeaker) -> None:

@@ -1,0 +1,151 @@
+"""Self-supervised speech networks through the transformers library: from a folder, the hub, or stored sizes."""
+
+import importlib.util
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.nn.utils import parametrize
+
+from ..errors import InputError, check_choice, one_line
+from ..runtime.files import file_digest, read_text
+
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
+MODEL_TYPES = ("wav2vec2", "wavlm", "hubert")
+# All that is taken from a configuration. Some of its other keys make transformers fetch and run code.
+ARCHITECTURE_KEYS = (
+    "adapter_attn_dim",
+    "conv_bias",
+    "conv_dim",
+    "conv_kernel",
+    "conv_pos_batch_norm",
+    "conv_stride",
+    "do_stable_layer_norm",
+    "feat_extract_activation",
+    "feat_extract_norm",
+    "feat_proj_layer_norm",
+    "hidden_act",
+    "hidden_size",
+    "intermediate_size",
+    "layer_norm_eps",
+    "max_bucket_distance",
+    "model_type",
+    "num_attention_heads",
+    "num_buckets",
+    "num_conv_pos_embedding_groups",
+    "num_conv_pos_embeddings",
+)
+HUB_TIMEOUT_SECONDS = 10
+MAX_ERROR_LENGTH = 200
+
+Architecture = dict[str, Any]
+
+
+def require_transformers() -> None:
+    """Without importing it, which takes seconds."""
+    if importlib.util.find_spec("transformers") is None:
+        raise InputError('wav2vec2 needs the transformers package: pip install "fgmm_plugin[wav2vec2]"')
+
+
+def fetch_network(source: str, n_layers: int) -> tuple[torch.nn.Module, Architecture]:
+    """The first `n_layers` transformer layers of a model, and all before them. Only safetensors weights are read."""
+    folder = Path(source).expanduser()
+    if (folder / CONFIG).is_file():
+        return _read_folder(folder, source, n_layers)
+    looks_like_hub_name = source.count("/") == 1 and not source.startswith(("/", ".", "~"))
+    if folder.exists() or not looks_like_hub_name:
+        raise InputError(f"{folder}: not a folder that holds {CONFIG} and {WEIGHTS}")
+    return _read_folder(_download(source), source, n_layers)
+
+
+def empty_network(architecture: Architecture, n_layers: int) -> torch.nn.Module:
+    """A network whose weights are yet to be assigned. They take no memory, whatever sizes a file may state."""
+    import transformers
+
+    with torch.device("meta"):
+        return _frozen(transformers.AutoModel.from_config(_configuration(architecture, n_layers)))
+
+
+def folder_digests(source: str) -> list[str]:
+    """These change with the model in a folder. Empty for a name on the hub."""
+    folder = Path(source).expanduser()
+    return [file_digest(path) for path in sorted([*folder.glob(CONFIG), *folder.glob("*.safetensors")])]
+
+
+def _read_folder(folder: Path, source: str, n_layers: int) -> tuple[torch.nn.Module, Architecture]:
+    import transformers
+
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(f"{source}: has no {WEIGHTS}; pickled weights can run code, so they are not read")
+    try:
+        stated = json.loads(read_text(folder / CONFIG))
+        configuration = _configuration(stated, n_layers)
+        if n_layers > stated["num_hidden_layers"]:
+            raise InputError(f"it has {stated['num_hidden_layers']} layers, so there is no layer {n_layers}")
+        with _quietly():
+            network, loading = transformers.AutoModel.from_pretrained(
+                folder, config=configuration, use_safetensors=True, dtype=torch.float32, output_loading_info=True
+            )
+    except Exception as error:  # the loader's errors have no common base
+        raise InputError(f"{source}: cannot be used as an encoder: {one_line(error)[:MAX_ERROR_LENGTH]}") from None
+    if loading["missing_keys"]:
+        raise InputError(f"{source}: lacks some of its weights, such as {min(loading['missing_keys'])}")
+    resolved = configuration.to_dict()
+    return _frozen(network), {key: resolved[key] for key in ARCHITECTURE_KEYS if key in resolved}
+
+
+def _download(name: str) -> Path:
+    """The model's folder in the hub's cache. The network is used only if that lacks something."""
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(name, WEIGHTS)
+        if isinstance(cached, str) and Path(cached).with_name(CONFIG).is_file():
+            return Path(cached).parent
+        # Asked once first, since the download itself retries for a long time when there is no network.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, CONFIG), timeout=HUB_TIMEOUT_SECONDS)
+        hub.hf_hub_download(name, CONFIG)
+        return Path(hub.hf_hub_download(name, WEIGHTS)).parent
+    except Exception as error:  # the client's errors have no common base
+        raise InputError(
+            f"could not download {name} ({type(error).__name__}). Put its {CONFIG} and {WEIGHTS}, from "
+            f"https://huggingface.co/{name}, in a folder and pass --source FOLDER"
+        ) from None
+
+
+def _configuration(stated: Architecture, n_layers: int) -> Any:
+    import transformers
+
+    check_choice("model_type", stated.get("model_type"), MODEL_TYPES)
+    architecture = {key: stated[key] for key in ARCHITECTURE_KEYS if key in stated}
+    # With no masking there is no mask vector, which only training needs and many checkpoints lack.
+    return transformers.AutoConfig.for_model(**architecture, num_hidden_layers=n_layers, mask_time_prob=0.0)
+
+
+def _frozen(network: torch.nn.Module) -> torch.nn.Module:
+    # Weight normalisation would compute the same millions of weights again in every call.
+    for module in list(network.modules()):
+        if parametrize.is_parametrized(module, "weight"):
+            parametrize.remove_parametrizations(module, "weight")
+    return network.requires_grad_(False).eval()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The loader would draw a progress bar, and list each layer that is left out on purpose."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
