@@ -33,7 +33,7 @@ BANDWIDTH = 0.875
 MARGIN_FRAMES = 25
 # Mains hum lies below this. It is loud, but hides little of a voice.
 HUM_HZ = 220
-N_MEASURES = 3 + 3 * N_BANDS
+N_MEASURES = 4 + 3 * N_BANDS
 
 
 @dataclass(frozen=True)
@@ -74,19 +74,19 @@ class Quality:
         return self.measures[:, 2]
 
     @property
+    def frication(self) -> Tensor:
+        """[U]: how much the top of the band varies against the bottom, in dB. Fricatives make it large."""
+        return self.measures[:, 3]
+
+    @property
     def spectrum(self) -> Tensor:
         """[U, N_BANDS]: the long-term spectrum of the active frames, in dB about its mean."""
         return self.profile[:, :N_BANDS]
 
     @property
-    def deviations(self) -> Tensor:
-        """[U, N_BANDS]: how much each band's level varies over the active frames, in dB."""
-        return self.profile[:, -N_BANDS:]
-
-    @property
     def profile(self) -> Tensor:
-        """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and those deviations."""
-        return self.measures[:, 3:]
+        """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and each band's deviation."""
+        return self.measures[:, 4:]
 
     @property
     def is_audible(self) -> Tensor:
@@ -122,7 +122,7 @@ def measure_quality(waveform: Tensor, rate: int) -> Tensor:
     # The silence around speech says nothing of the noise within it.
     snr = _snr(power[: len(within)], rate)
     snr_above_hum = _snr(power[: len(within)] * _is_above_hum(power), rate)
-    measures = torch.cat([torch.tensor([seconds, snr, snr_above_hum]), _profile(power, rate)])
+    measures = torch.cat([torch.tensor([seconds, snr, snr_above_hum]), _band_measures(power, rate)])
     return measures[None]
 
 
@@ -154,8 +154,8 @@ def _snr(power: Tensor, rate: int) -> float:
     return 10 * math.log10(float(signal) / float(noise))
 
 
-def _profile(power: Tensor, rate: int) -> Tensor:
-    """Power spectra [T, bins] -> `Quality.profile`, [3 * N_BANDS]."""
+def _band_measures(power: Tensor, rate: int) -> Tensor:
+    """Power spectra [T, bins] -> `Quality.frication`, then `Quality.profile`."""
     energies = power @ _mel_bands(rate)
     decibels = 10 * (energies / (energies.max() + 1e-30) + 1e-10).log10()
     totals = power[:, _is_above_hum(power)].sum(1)
@@ -163,7 +163,9 @@ def _profile(power: Tensor, rate: int) -> Tensor:
     spectrum = decibels[is_loud].mean(0)
     level = spectrum[band_centres(rate) > HUM_HZ].mean()
     deviations = decibels[is_loud].std(0, correction=0)
-    return torch.cat([spectrum - level, _lowest_tenth(decibels) - level, deviations])
+    tilts = decibels[is_loud, -2:].mean(1) - decibels[is_loud, 2:6].mean(1)
+    frication = tilts.std(correction=0)
+    return torch.cat([frication[None], spectrum - level, _lowest_tenth(decibels) - level, deviations])
 
 
 def _is_above_hum(power: Tensor) -> Tensor:

@@ -30,9 +30,9 @@ SHORT_RECORDING_DB = 6.0
 # Likewise for a profile's distance from the known ones, as a multiple of the distance that is usual among those.
 FURTHER = (1.2, 1.65)
 MAX_DISTANCE = 2.0
-# The demo's synthetic voices are all vowels. In real speech, fricatives make the top bands vary by more than this.
-FRICATIVE_DB = 8.0
-MAX_DISTANCE_FROM_SYNTHETIC = 1.45
+# The demo's synthetic voices are all vowels. Speech is not like them if its frication and its distance both exceed
+# one of these pairs.
+UNLIKE_SYNTHETIC = ((13.0, 1.1), (11.0, 1.9))
 # The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
 PRIOR_SPREAD_DB = 2.0
 PRIOR_SPEAKERS = 10
@@ -109,8 +109,9 @@ class Channels(Stateful):
         distance = self._distance(quality, above_hum=True)
         defect = self.defect(quality, rate)
         if self.is_synthetic:
-            has_fricatives = quality.pooled().deviations[0, -2:].mean() > FRICATIVE_DB
-            if defect or (has_fricatives and distance > MAX_DISTANCE_FROM_SYNTHETIC):
+            frication = float(quality.pooled().frication)
+            is_unlike = any(frication > least and distance > nearest for least, nearest in UNLIKE_SYNTHETIC)
+            if defect or is_unlike:
                 return f"the model was trained on synthetic voices, and {defect or 'this does not sound like them'}"
         elif distance > MAX_DISTANCE and not defect:
             return "its microphone or room is unlike those of the model's training speech"
