@@ -10,7 +10,7 @@ backend: gmm  # gmm, fgmm, t2_um, t2_uv, best or another in backends/; a YAML fi
 frontend: mfcc  # mfcc, gayathri, tran or a YAML file; for the back-ends that take <features>
 seed: 0
 sample_rate: 16000  # or the lowest rate in the data, if that is lower
-conditions: [clean]  # also white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone, short:SECONDS
+conditions: [clean]  # also white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone, 8khz, short:SECONDS
 device: cpu  # cpu, cuda or cuda:N
 distributed_backend: ""  # under torchrun: gloo on the CPU and nccl on GPUs if empty
 debug: false  # true cuts training short, to try a recipe out

@@ -2,6 +2,7 @@
 
     contract.py, training_set.py, check.py     what any back-end does, what it is given, and a test of that
     mixture.py, type2.py, session.py           back-ends with a mixture for each speaker
+    masked.py                                  the type-2 back-end for cells with intervals
     embedding.py, comparers.py                 the back-end with a vector for each speaker
     encoders.py, ivector.py, networks.py       where those vectors come from; brain.py trains the networks
     ubm.py, subspace.py                        what the mixture back-ends and i-vectors have in common
@@ -16,6 +17,7 @@ from .contract import Backend
 from .embedding import EmbeddingBackend
 from .encoders import Encoder, FunctionEncoder, Resemblyzer
 from .ivector import IVector
+from .masked import MaskedBackend
 from .mixture import MixtureBackend
 from .networks import PretrainedNetwork, TrainedNetwork
 from .session import SessionBackend
@@ -30,6 +32,7 @@ __all__ = [
     "Encoder",
     "FunctionEncoder",
     "IVector",
+    "MaskedBackend",
     "MixtureBackend",
     "PretrainedNetwork",
     "Resemblyzer",

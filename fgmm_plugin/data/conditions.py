@@ -14,13 +14,15 @@ import numpy as np
 import scipy  # scipy.signal is slow to import, and loads on first use
 
 from ..errors import InputError
+from .audio import resample
 from .corpus import MIN_BACKGROUND, Corpus
 from .folders import find_audio
 from .segments import Condition, Coverage, Segment, by_speaker
 
 logger = logging.getLogger(__name__)
-FORMS = "clean, white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone or short:SECONDS"
+FORMS = "clean, white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone, 8khz or short:SECONDS"
 PINK_SLOPE = -3.0103  # dB an octave
+NARROWBAND_RATE = 8000
 TALKERS = 6  # heard at once in babble
 MAX_TALKERS = 40
 # Of each talker or noise file, this much is used; more of a file if there are few.
@@ -75,6 +77,16 @@ class Telephone:
         band = [300, min(3400, 0.49 * rate)]
         sections = scipy.signal.butter(8, band, "bandpass", fs=rate, output="sos")
         return scipy.signal.sosfilt(sections, waveform - waveform.mean()).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Narrowband:
+    """Resampled to 8 kHz and back. Audio at that rate or less stays as it is."""
+
+    def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
+        if rate <= NARROWBAND_RATE:
+            return waveform
+        return resample(resample(waveform, rate, NARROWBAND_RATE), NARROWBAND_RATE, rate)[: len(waveform)]
 
 
 @dataclass(frozen=True)
@@ -163,6 +175,8 @@ def parse_condition(
             return None
         case ["telephone"]:
             return Telephone()
+        case ["8khz"]:
+            return Narrowband()
         case ["short", seconds] if _number(text, seconds) > 0:
             return Shortened(float(seconds))
         case ["white", snr]:

@@ -1,6 +1,7 @@
 """From a waveform to frames of features, one utterance at a time, so that no batch can change them."""
 
 from .cepstra import Cepstra
+from .intervals import IntervalBands
 from .masking import NoiseMask
 from .silero import SileroVAD
 from .toolkit import ToolkitFeatures, Waveform
@@ -10,6 +11,7 @@ __all__ = [
     "Cepstra",
     "EnergyGate",
     "EnergyZcrVAD",
+    "IntervalBands",
     "NoiseMask",
     "RabinerSambur",
     "SileroVAD",

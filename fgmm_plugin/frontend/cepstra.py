@@ -88,7 +88,7 @@ class Cepstra:
         """Each frame's band energies [T, bands], and whether the VAD keeps it [T]."""
         nyquist = grid.rate / 2
         f_max = min(self.f_max or self.bandwidth * nyquist, nyquist)
-        filters = _filter_bank(grid, self.n_bands, self.scale, self.f_min, f_max)
+        filters = filter_bank(grid, self.n_bands, self.scale, self.f_min, f_max)
         chunks = []
         measures = []
         for frames in grid.frames(waveform):
@@ -123,7 +123,7 @@ def _padded_window(grid: Grid) -> Tensor:
 
 
 @lru_cache(maxsize=64)
-def _filter_bank(grid: Grid, n_bands: int, scale: str, f_min: float, f_max: float) -> Tensor:
+def filter_bank(grid: Grid, n_bands: int, scale: str, f_min: float, f_max: float) -> Tensor:
     """Triangular filters, [bins, bands]."""
     if not 0 <= f_min < f_max:
         raise InputError(f"f_min={f_min:g} must be from 0 to below the top of the band, {f_max:g} Hz")

@@ -17,6 +17,7 @@ SAFE_CLASSES = {
     "fgmm_plugin.backends": [
         "MixtureBackend",
         "Type2Backend",
+        "MaskedBackend",
         "SessionBackend",
         "EmbeddingBackend",
         "IVector",
@@ -29,13 +30,14 @@ SAFE_CLASSES = {
         "Cepstra",
         "EnergyGate",
         "EnergyZcrVAD",
+        "IntervalBands",
         "NoiseMask",
         "RabinerSambur",
         "SileroVAD",
         "ToolkitFeatures",
         "Waveform",
     ],
-    "fgmm_plugin.data.conditions": ["ColouredNoise", "RandomChannel", "Shortened", "Telephone"],
+    "fgmm_plugin.data.conditions": ["ColouredNoise", "Narrowband", "RandomChannel", "Shortened", "Telephone"],
     "speechbrain.lobes.features": ["Fbank", "MFCC"],
     "speechbrain.lobes.models": ["Xvector.Xvector", "ECAPA_TDNN.ECAPA_TDNN"],
 }

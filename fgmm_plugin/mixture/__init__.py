@@ -8,6 +8,7 @@ Every model here is a distance and a membership rule, run through one training l
     updates.py          the M step (2.6)-(2.8), (4.6)-(4.11), and MAP adaptation
     training.py         the loop of algorithms 1 to 3
     type2.py            Gayathri's bounds (8)-(13)
+    intervals.py        those bounds for features that are intervals themselves
     estimators.py       GMM, with scikit-learn's interface; fuzzy.py has its subclasses
 
 Training starts from summary.py, outliers.py and initialisation.py, and scoring.py scores many models at once. The

@@ -6,18 +6,34 @@ from collections.abc import Callable
 import numba
 import numpy as np
 import torch
+from numba.extending import register_jitable
 from torch import Tensor
 
-from .type2 import uncertain_mean
+from .type2 import interval_ends, uncertain_mean
 
+register_jitable(inline="always")(interval_ends)
 _uncertain_mean = numba.njit(uncertain_mean, inline="always")
 # Numba's `workqueue` threading layer aborts the process if two threads enter a parallel loop at once.
 _ONE_CALLER = threading.Lock()
 
 
+@numba.njit(fastmath=True)
+def _cell_k(k: float, slope: float, half_widths: np.ndarray | None, feature: int, frame: int) -> float:
+    """Numba compiles each case apart, so points pay nothing for this test."""
+    if half_widths is None:
+        return k
+    return k + slope * half_widths[feature, frame]
+
+
 @numba.njit(inline="always")
 def _subtract_squares(
-    row: np.ndarray, features: np.ndarray, first: int, count: int, lower: np.ndarray, upper: np.ndarray
+    row: np.ndarray,
+    features: np.ndarray,
+    half_widths: np.ndarray | None,
+    first: int,
+    count: int,
+    lower: np.ndarray,
+    upper: np.ndarray,
 ) -> None:
     """Takes the terms of `count` features, from `first` on, off one component's bounds [T]."""
     slopes = row[first:]
@@ -29,7 +45,7 @@ def _subtract_squares(
         upper_sum = upper[t]
         for d in range(count):
             z = abs(slopes[d] * values[d, t] - intercepts[d])
-            far, near = _uncertain_mean(z, k)
+            far, near = _uncertain_mean(z, _cell_k(k, slopes[d], half_widths, np.uintp(first + d), t))
             lower_sum -= far
             upper_sum -= near
         lower[t] = lower_sum
@@ -44,7 +60,7 @@ def _compile_parallel(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @_compile_parallel
-def _fill_bounds(table: np.ndarray, features: np.ndarray, bounds: np.ndarray) -> None:
+def _fill_bounds(table: np.ndarray, features: np.ndarray, half_widths: np.ndarray | None, bounds: np.ndarray) -> None:
     n_features, n_frames = features.shape
     for component in numba.prange(len(table)):
         row = table[component]
@@ -56,16 +72,17 @@ def _fill_bounds(table: np.ndarray, features: np.ndarray, bounds: np.ndarray) ->
             upper[t] = constant
         # Four features a pass: the sums are then loaded and stored a quarter as often.
         for first in range(0, n_features - 3, 4):
-            _subtract_squares(row, features, first, 4, lower, upper)
+            _subtract_squares(row, features, half_widths, first, 4, lower, upper)
         for first in range(n_features - n_features % 4, n_features):
-            _subtract_squares(row, features, first, 1, lower, upper)
+            _subtract_squares(row, features, half_widths, first, 1, lower, upper)
 
 
-def uncertain_mean_distances(table: Tensor, features: Tensor) -> Tensor:
-    """`UncertainMeanBank.tensor_distances` for the CPU: [N, columns] and [D, T] -> [2, N, T]."""
+def uncertain_mean_distances(table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
+    """`UncertainMeanBank.bounds` for the CPU: [N, columns] and [D, T] -> [2, N, T]."""
     bounds = table.new_empty(2, len(table), features.shape[1])
     n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    widths = None if half_widths is None else half_widths.contiguous().numpy()
     with _ONE_CALLER:
         numba.set_num_threads(n_threads)
-        _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), bounds.numpy())
+        _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), widths, bounds.numpy())
     return bounds

@@ -20,6 +20,11 @@ from .scoring import Bank
 K_RANGES = {"mean": (0.0, 3.0), "variance": (0.3, 1.0)}
 
 
+def interval_ends(z: Any, k: Any) -> tuple[Any, Any]:
+    """How far a value is from the far and the near end of mean +- k sigma. Within it, the latter is 0."""
+    return z + k, (z - k) * (z > k)
+
+
 def uncertain_mean(z: Any, k: Any) -> tuple[Any, Any]:
     """What takes the place of z^2 when the mean is anywhere in mean +- k sigma.
 
@@ -28,8 +33,7 @@ def uncertain_mean(z: Any, k: Any) -> tuple[Any, Any]:
 
     Plain arithmetic, so that tensors and the compiled kernel both use it.
     """
-    to_far_end = z + k
-    to_near_end = (z - k) * (z > k)
+    to_far_end, to_near_end = interval_ends(z, k)
     return to_far_end * to_far_end, to_near_end * to_near_end
 
 
@@ -91,22 +95,29 @@ class UncertainMeanBank(IntervalBank):
         return torch.cat([slopes, intercepts, k[..., None], constants[..., None]], -1)
 
     def distances(self, table: Tensor, moments: Tensor) -> Iterable[Tensor]:
-        features = moments[1 : 1 + self.basis.n_features]
+        return self.bounds(table, moments[1 : 1 + self.basis.n_features])
+
+    def bounds(self, table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
+        """Rows of the table [N, columns] and centred features [D, T] -> both bounds [2, N, T].
+
+        half_widths: how far each feature may itself be out, [D, T]. In standard deviations, that adds to k.
+        """
         if not table.is_cpu:
-            return self.tensor_distances(table, features)
+            return self.tensor_distances(table, features, half_widths)
         from .kernels import uncertain_mean_distances  # Numba is slow to import
 
-        return uncertain_mean_distances(table, features)
+        return uncertain_mean_distances(table, features, half_widths)
 
-    def tensor_distances(self, table: Tensor, features: Tensor) -> Tensor:
-        """Rows of the table [N, columns] and centred features [D, T] -> both bounds [2, N, T], on any device."""
+    def tensor_distances(self, table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
+        """`bounds`, on any device."""
         n_features, n_frames = features.shape
         slopes, intercepts, k, constants = table.split([n_features, n_features, 1, 1], 1)
         bounds = constants.repeat(2, 1, n_frames)
         lower, upper = bounds
         for index, feature in enumerate(features):
             z = (slopes[:, index, None] * feature - intercepts[:, index, None]).abs_()
-            far, near = uncertain_mean(z, k)
+            cell_k = k if half_widths is None else k + slopes[:, index, None] * half_widths[index]
+            far, near = uncertain_mean(z, cell_k)
             lower -= far
             upper -= near
         return bounds
