@@ -13,6 +13,7 @@ from ..frontend.intervals import IntervalBands
 from ..mixture import T2FGMM
 from ..mixture.intervals import Cells, CellStatistics, IntervalMixture
 from ..mixture.precision import full_precision
+from ..mixture.product import product
 from .contract import Backend
 from .mixture import MIN_ADAPTATION_FRAMES, batches
 from .training_set import TrainingSet
@@ -34,7 +35,7 @@ MIN_SCORE_VARIANCE = 1e-12
 
 @dataclass(frozen=True)
 class PreparedShifts:
-    """Speakers' shifts of the UBM's means, and their squares, each [C * D, M]."""
+    """Speakers' shifts of the UBM's means, and their squares, each [M, C * D]."""
 
     shifts: Tensor
     squares: Tensor
@@ -108,7 +109,7 @@ class MaskedBackend(Backend):
         return torch.stack(models)
 
     def prepare(self, models: Tensor) -> PreparedShifts:
-        shifts = models.to(self.correlations).flatten(1).T.contiguous()
+        shifts = models.to(self.correlations).flatten(1)
         return PreparedShifts(shifts, shifts.square())
 
     def score(self, utterances: Sequence[Tensor], models: PreparedShifts) -> Tensor:
@@ -121,12 +122,12 @@ class MaskedBackend(Backend):
         scores: list[list[Tensor]] = [[] for _ in sets]
         for batch in batches(utterances):
             evidence = [self._evidence(ubm, ubm.statistics(frames, self.top, self.temperature)) for frames in batch]
-            slopes = torch.stack([slopes for slopes, _ in evidence])
-            weights = torch.stack([weights for _, weights in evidence])
+            slopes = torch.cat([slopes for slopes, _ in evidence])
+            weights = torch.cat([weights for _, weights in evidence])
             for set_scores, models in zip(scores, sets, strict=True):
-                variances = (weights @ models.squares).clamp_(min=MIN_SCORE_VARIANCE)
-                set_scores.append(slopes @ models.shifts / variances.sqrt())
-        return [torch.cat(set_scores).mT.double() for set_scores in scores]
+                variances = product(weights, models.squares.T).clamp_(min=MIN_SCORE_VARIANCE)
+                set_scores.append(product(slopes, models.shifts.T) / variances.sqrt())
+        return [torch.cat(set_scores).unflatten(0, (-1, 2)).mT.double() for set_scores in scores]
 
     def interval(self, utterance: Tensor, model: Tensor) -> tuple[float, float]:
         """The mean log-likelihood of any speech within the cells' intervals lies between these."""

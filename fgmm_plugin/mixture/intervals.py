@@ -6,8 +6,10 @@ are the bounds for an uncertain mean in type2.py, with a k for each cell: the mi
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from .memberships import LOG2_E
 from .parameters import Mixture, density_distance
@@ -82,16 +84,47 @@ class IntervalMixture:
     @full_precision
     def statistics(self, frames: Tensor, top: int, temperature: float) -> CellStatistics:
         """Of cells as frames [T, 4 D], each frame shared among its `top` components."""
-        counts = self.means.new_zeros(2, *self.means.shape)
-        residuals = torch.zeros_like(counts)
+        n_components, n_features = self.means.shape
+        sums = self.means.new_zeros(n_components, 4, n_features)
         for chunk in self._chunks(frames):
             cells = Cells.of(chunk)
             components, shares = self._share_out(cells, top, temperature)
-            self._accumulate(cells, components, shares, counts, residuals)
-        return CellStatistics(counts, residuals)
+            if sums.is_cpu:
+                self._add_compiled(cells, components, shares, sums)
+            else:
+                sums += self.tensor_sums(cells, components, shares)
+        return CellStatistics(*sums.transpose(0, 1).contiguous().chunk(2))
+
+    def tensor_sums(self, cells: Cells, components: Tensor, shares: Tensor) -> Tensor:
+        """Both counts and then both residuals, [C, 4, D], on any device. Components and shares are [T, top]."""
+        deviations = self.deviations[components]
+        offsets = (cells.centres[:, None] - self.means[components]) / deviations
+        k = self.k + cells.half_widths[:, None] / deviations
+        distances = torch.stack(interval_ends(offsets.abs(), k), 2)
+
+        weights = shares[..., None] * cells.heard[:, None]
+        counts = weights[:, :, None] * (distances > 0)
+        residuals = weights.copysign(offsets)[:, :, None] * distances.clamp(max=MAX_RESIDUAL)
+        terms = torch.cat([counts, residuals], 2).flatten(0, 1)
+        # A product, since index_add_ on a GPU sums in a different order each time.
+        is_assigned = one_hot(components.flatten(), len(self.means)).to(terms)
+        return torch.tensordot(is_assigned.T, terms, 1)
+
+    def _add_compiled(self, cells: Cells, components: Tensor, shares: Tensor, sums: Tensor) -> None:
+        from .kernels import add_cell_statistics  # Numba is slow to import
+
+        add_cell_statistics(
+            (cells.centres.numpy(), cells.half_widths.numpy(), cells.heard.contiguous().numpy()),
+            components.numpy(),
+            shares.numpy(),
+            (self.means.numpy(), self.deviations.numpy()),
+            np.float32(self.k),
+            np.float32(MAX_RESIDUAL),
+            sums.numpy(),
+        )
 
     def _chunks(self, frames: Tensor) -> tuple[Tensor, ...]:
-        return frames.to(self.means).split(CHUNK_FRAMES)
+        return frames.to(self.means).contiguous().split(CHUNK_FRAMES)
 
     def _share_out(self, cells: Cells, top: int, temperature: float) -> tuple[Tensor, Tensor]:
         """Each frame's best components by upper membership, and their responsibilities, both [T, top]."""
@@ -101,17 +134,3 @@ class IntervalMixture:
         evidence = torch.addmm(upper.T, is_interval, self.log_deviations.T)
         best, components = evidence.topk(min(top, len(self.means)), sorted=False)
         return components, (best / temperature).softmax(1)
-
-    def _accumulate(self, cells: Cells, components: Tensor, shares: Tensor, counts: Tensor, residuals: Tensor) -> None:
-        """Adds to `counts` and `residuals`, each [2, C, D]."""
-        deviations = self.deviations[components]
-        offsets = (cells.centres[:, None] - self.means[components]) / deviations
-        k = self.k + cells.half_widths[:, None] / deviations
-        to_far_end, to_near_end = interval_ends(offsets.abs(), k)
-
-        weights = shares[..., None] * cells.heard[:, None]
-        signed_weights = weights.copysign(offsets)
-        rows = components.flatten()
-        for bound, distances in enumerate([to_far_end, to_near_end]):
-            counts[bound].index_add_(0, rows, (weights * distances.sign()).flatten(0, 1))
-            residuals[bound].index_add_(0, rows, (signed_weights * distances.clamp(max=MAX_RESIDUAL)).flatten(0, 1))

@@ -1,7 +1,9 @@
-"""The compiled loop for uncertain means, whose distances are not a matrix product."""
+"""The compiled loops for uncertain means, whose distances are not a matrix product."""
 
 import threading
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numba
 import numpy as np
@@ -52,14 +54,14 @@ def _subtract_squares(
         upper[t] = upper_sum
 
 
-def _compile_parallel(function: Callable[..., None]) -> Callable[..., None]:
+def _compile(function: Callable[..., None], **options: Any) -> Callable[..., None]:
     try:
-        return numba.njit(function, parallel=True, fastmath=True, cache=True)
+        return numba.njit(function, fastmath=True, cache=True, **options)
     except RuntimeError:  # no folder can be written to, so each process compiles afresh
-        return numba.njit(function, parallel=True, fastmath=True)
+        return numba.njit(function, fastmath=True, **options)
 
 
-@_compile_parallel
+@partial(_compile, parallel=True)
 def _fill_bounds(table: np.ndarray, features: np.ndarray, half_widths: np.ndarray | None, bounds: np.ndarray) -> None:
     n_features, n_frames = features.shape
     for component in numba.prange(len(table)):
@@ -80,9 +82,49 @@ def _fill_bounds(table: np.ndarray, features: np.ndarray, half_widths: np.ndarra
 def uncertain_mean_distances(table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
     """`UncertainMeanBank.bounds` for the CPU: [N, columns] and [D, T] -> [2, N, T]."""
     bounds = table.new_empty(2, len(table), features.shape[1])
-    n_threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    torch_threads = torch.get_num_threads()
+    n_threads = min(torch_threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     widths = None if half_widths is None else half_widths.contiguous().numpy()
     with _ONE_CALLER:
         numba.set_num_threads(n_threads)
+        # Starting Numba's pool gives OpenMP, which torch shares, every core.
+        if torch.get_num_threads() != torch_threads:
+            torch.set_num_threads(torch_threads)
         _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), widths, bounds.numpy())
     return bounds
+
+
+@partial(_compile, error_model="numpy")  # a check for division by zero would stop the loop from vectorising
+def add_cell_statistics(
+    cells: tuple[np.ndarray, np.ndarray, np.ndarray],
+    components: np.ndarray,
+    shares: np.ndarray,
+    gaussians: tuple[np.ndarray, np.ndarray],
+    k: np.float32,
+    max_residual: np.float32,
+    sums: np.ndarray,
+) -> None:
+    """`IntervalMixture.tensor_sums` for the CPU, added to `sums` [C, 4, D].
+
+    cells: centres, half widths and `heard`, each [T, D]. gaussians: means and standard deviations, each [C, D].
+    """
+    centres, half_widths, heard = cells
+    means, deviations = gaussians
+    n_frames, n_features = centres.shape
+    terms = np.empty((4, n_features), np.float32)
+    for t in range(n_frames):
+        for rank in range(components.shape[1]):
+            component = components[t, rank]
+            share = shares[t, rank]
+            for d in range(n_features):
+                offset = (centres[t, d] - means[component, d]) / deviations[component, d]
+                far, near = interval_ends(abs(offset), k + half_widths[t, d] / deviations[component, d])
+                weight = share * heard[t, d]
+                signed_weight = np.copysign(weight, offset)
+                terms[0, d] = weight * (far > 0)
+                terms[1, d] = weight * (near > 0)
+                terms[2, d] = signed_weight * min(far, max_residual)
+                terms[3, d] = signed_weight * min(near, max_residual)
+            for row in range(4):
+                for d in range(n_features):
+                    sums[component, row, d] += terms[row, d]
