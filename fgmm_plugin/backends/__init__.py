@@ -5,6 +5,7 @@
     masked.py                                  the type-2 back-end for cells with intervals
     embedding.py, comparers.py                 the back-end with a vector for each speaker
     encoders.py, ivector.py, networks.py       where those vectors come from; brain.py trains the networks
+    wav2vec2.py                                vectors from a frozen self-supervised encoder
     ubm.py, subspace.py                        what the mixture back-ends and i-vectors have in common
 
 Shapes are written with T frames, D features, C components, M models, U utterances and embeddings of size E.
@@ -23,6 +24,7 @@ from .networks import PretrainedNetwork, TrainedNetwork
 from .session import SessionBackend
 from .training_set import TrainingSet
 from .type2 import Type2Backend
+from .wav2vec2 import Wav2Vec2Backend
 
 __all__ = [
     "PLDA",
@@ -40,6 +42,7 @@ __all__ = [
     "TrainedNetwork",
     "TrainingSet",
     "Type2Backend",
+    "Wav2Vec2Backend",
     "check_backend",
     "full_precision",
 ]

@@ -6,6 +6,7 @@ from .masking import NoiseMask
 from .silero import SileroVAD
 from .toolkit import ToolkitFeatures, Waveform
 from .vad import EnergyGate, EnergyZcrVAD, RabinerSambur
+from .wav2vec2 import Wav2Vec2Frames
 
 __all__ = [
     "Cepstra",
@@ -16,5 +17,6 @@ __all__ = [
     "RabinerSambur",
     "SileroVAD",
     "ToolkitFeatures",
+    "Wav2Vec2Frames",
     "Waveform",
 ]

@@ -25,6 +25,7 @@ SAFE_CLASSES = {
         "PretrainedNetwork",
         "FunctionEncoder",
         "Resemblyzer",
+        "Wav2Vec2Backend",
     ],
     "fgmm_plugin.frontend": [
         "Cepstra",
@@ -35,6 +36,7 @@ SAFE_CLASSES = {
         "RabinerSambur",
         "SileroVAD",
         "ToolkitFeatures",
+        "Wav2Vec2Frames",
         "Waveform",
     ],
     "fgmm_plugin.data.conditions": ["ColouredNoise", "Narrowband", "RandomChannel", "Shortened", "Telephone"],
