@@ -65,7 +65,7 @@ def trained(voices, cache, tmp_path_factory):
 
     def run(backend="gmm", **settings):
         settings = {"backend": backend, "data_folder": voices, "cache_folder": cache} | settings
-        if not any(name in str(backend) for name in ("xvector", "ecapa", "resemblyzer", "vq.yaml")):
+        if not any(name in str(backend) for name in ("xvector", "ecapa", "resemblyzer", "wav2vec2", "vq.yaml")):
             settings.setdefault("n_components", 16)
         if (key := repr(settings)) not in folders:
             output = tmp_path_factory.mktemp("run")

@@ -20,6 +20,8 @@ from fgmm_plugin.frontend import EnergyGate, EnergyZcrVAD, RabinerSambur
 from fgmm_plugin.inference.safe_yaml import SAFE_TAGS
 from fgmm_plugin.system import System
 
+OPTIONAL_PACKAGES = {"resemblyzer": "resemblyzer", "wav2vec2": "transformers"}
+
 
 def compose(recipe="custom", changes=(), **overrides):
     return Settings.compose(recipe, {"data_folder": "."} | dict(changes) | overrides)
@@ -53,8 +55,8 @@ def written(tmp_path):
 
 @pytest.mark.parametrize("backend", shipped_parts("backend"))
 def test_every_recipe_builds_with_every_back_end_and_can_be_stored_without_trust(backend):
-    if backend == "resemblyzer":
-        pytest.importorskip("resemblyzer")
+    if backend in OPTIONAL_PACKAGES:
+        pytest.importorskip(OPTIONAL_PACKAGES[backend])
     built = set()
     for recipe in shipped_recipes():
         settings = compose(recipe, backend=backend)
@@ -69,10 +71,10 @@ def test_every_recipe_builds_with_every_back_end_and_can_be_stored_without_trust
 
 @pytest.mark.parametrize("path", sorted(HPARAMS.glob("*/*.yaml")), ids=lambda path: path.stem)
 def test_each_back_end_and_front_end_is_plain_hyperpyyaml(path):
-    if path.stem == "resemblyzer":
-        pytest.importorskip("resemblyzer")
+    if path.stem in OPTIONAL_PACKAGES:
+        pytest.importorskip(OPTIONAL_PACKAGES[path.stem])
     with path.open() as file:
-        assert load_hyperpyyaml(file).keys() & {"features", "model", "estimator"}
+        assert load_hyperpyyaml(file).keys() & {"features", "model", "estimator", "extends"}
 
 
 # Scopes

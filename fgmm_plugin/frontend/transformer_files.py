@@ -53,13 +53,28 @@ def require_transformers() -> None:
 
 def fetch_network(source: str, n_layers: int) -> tuple[torch.nn.Module, Architecture]:
     """The first `n_layers` transformer layers of a model, and all before them. Only safetensors weights are read."""
-    folder = Path(source).expanduser()
-    if (folder / CONFIG).is_file():
-        return _read_folder(folder, source, n_layers)
-    looks_like_hub_name = source.count("/") == 1 and not source.startswith(("/", ".", "~"))
-    if folder.exists() or not looks_like_hub_name:
-        raise InputError(f"{folder}: not a folder that holds {CONFIG} and {WEIGHTS}")
-    return _read_folder(_download(source), source, n_layers)
+    import transformers
+
+    configuration_file, weights_source = _locate(source)
+    try:
+        stated = json.loads(read_text(configuration_file))
+        configuration = _configuration(stated, n_layers)
+        if n_layers > stated["num_hidden_layers"]:
+            raise InputError(f"it has {stated['num_hidden_layers']} layers, so there is no layer {n_layers}")
+        with _quietly():
+            network, loading = transformers.AutoModel.from_pretrained(
+                weights_source,
+                config=configuration,
+                use_safetensors=True,
+                dtype=torch.float32,
+                output_loading_info=True,
+            )
+    except Exception as error:  # the loader's errors have no common base
+        raise InputError(f"{source}: cannot be used as an encoder: {one_line(error)[:MAX_ERROR_LENGTH]}") from None
+    if loading["missing_keys"]:
+        raise InputError(f"{source}: lacks some of its weights, such as {min(loading['missing_keys'])}")
+    resolved = configuration.to_dict()
+    return _frozen(network), {key: resolved[key] for key in ARCHITECTURE_KEYS if key in resolved}
 
 
 def empty_network(architecture: Architecture, n_layers: int) -> torch.nn.Module:
@@ -76,40 +91,30 @@ def folder_digests(source: str) -> list[str]:
     return [file_digest(path) for path in sorted([*folder.glob(CONFIG), *folder.glob("*.safetensors")])]
 
 
-def _read_folder(folder: Path, source: str, n_layers: int) -> tuple[torch.nn.Module, Architecture]:
-    import transformers
-
-    if not any(folder.glob("*.safetensors")):
-        raise InputError(f"{source}: has no {WEIGHTS}; pickled weights can run code, so they are not read")
-    try:
-        stated = json.loads(read_text(folder / CONFIG))
-        configuration = _configuration(stated, n_layers)
-        if n_layers > stated["num_hidden_layers"]:
-            raise InputError(f"it has {stated['num_hidden_layers']} layers, so there is no layer {n_layers}")
-        with _quietly():
-            network, loading = transformers.AutoModel.from_pretrained(
-                folder, config=configuration, use_safetensors=True, dtype=torch.float32, output_loading_info=True
-            )
-    except Exception as error:  # the loader's errors have no common base
-        raise InputError(f"{source}: cannot be used as an encoder: {one_line(error)[:MAX_ERROR_LENGTH]}") from None
-    if loading["missing_keys"]:
-        raise InputError(f"{source}: lacks some of its weights, such as {min(loading['missing_keys'])}")
-    resolved = configuration.to_dict()
-    return _frozen(network), {key: resolved[key] for key in ARCHITECTURE_KEYS if key in resolved}
+def _locate(source: str) -> tuple[Path, Path | str]:
+    """The model's configuration file, and the folder or the name under which transformers finds its weights."""
+    folder = Path(source).expanduser()
+    if (folder / CONFIG).is_file():
+        if not any(folder.glob("*.safetensors")):
+            raise InputError(f"{folder}: has no {WEIGHTS}; pickled weights can run code, so they are not read")
+        return folder / CONFIG, folder
+    looks_like_hub_name = source.count("/") == 1 and not source.startswith(("/", ".", "~"))
+    if folder.exists() or not looks_like_hub_name:
+        raise InputError(f"{folder}: not a folder that holds {CONFIG} and {WEIGHTS}")
+    return _locate_on_hub(source)
 
 
-def _download(name: str) -> Path:
-    """The model's folder in the hub's cache. The network is used only if that lacks something."""
+def _locate_on_hub(name: str) -> tuple[Path, Path | str]:
+    """A model that is in the hub's cache needs no network."""
     import huggingface_hub as hub
 
     try:
         cached = hub.try_to_load_from_cache(name, WEIGHTS)
         if isinstance(cached, str) and Path(cached).with_name(CONFIG).is_file():
-            return Path(cached).parent
+            return Path(cached).with_name(CONFIG), Path(cached).parent
         # Asked once first, since the download itself retries for a long time when there is no network.
         hub.get_hf_file_metadata(hub.hf_hub_url(name, CONFIG), timeout=HUB_TIMEOUT_SECONDS)
-        hub.hf_hub_download(name, CONFIG)
-        return Path(hub.hf_hub_download(name, WEIGHTS)).parent
+        return Path(hub.hf_hub_download(name, CONFIG)), name
     except Exception as error:  # the client's errors have no common base
         raise InputError(
             f"could not download {name} ({type(error).__name__}). Put its {CONFIG} and {WEIGHTS}, from "

@@ -29,6 +29,7 @@ LOUD_QUANTILE = 0.95
 # A window is a pause if its loud frames are this far under those of the recording's loudest window.
 PAUSE_DB = 25.0
 MIN_POWER = 1e-20
+MIN_DEVIATION = 1e-6
 
 # Where the hooks put what the layers compute. Each call has its own list, so threads can share a network.
 _recorded: ContextVar[list[Tensor]] = ContextVar("recorded")
@@ -134,7 +135,7 @@ class Wav2Vec2Frames(Stateful):
     projection: Tensor  # [H, D]
 
     def __init__(
-        self, source: str = DEFAULT_SOURCE, layer: int = 2, n_features: int = 64, range_db: float = 30.0
+        self, source: str = DEFAULT_SOURCE, layer: int = 3, n_features: int = 100, range_db: float = 30.0
     ) -> None:
         super().__init__()
         check_range("n_features", n_features, 1, whole=True)
@@ -198,10 +199,22 @@ def _record(module: torch.nn.Module, inputs: object, output: Tensor | tuple[Tens
 
 
 def _steady_directions(windows: Sequence[Tensor], count: int) -> tuple[Tensor, Tensor]:
-    """From windows' frames, each [T, H]: their mean [H], and a projection [H, count]."""
+    """From windows' frames, each [T, H]: their mean [H], and a projection [H, count].
+
+    The frames' principal components mostly tell speech sounds apart. A voice lasts through a window, so this keeps
+    the directions in which the windows' means vary most beside the frames.
+    """
     frames = torch.cat(list(windows)).double()
-    deviations = frames.std(0).clamp(min=1e-6)
-    total = (frames / deviations).T.cov()
-    _, directions = torch.linalg.eigh(total)
-    projection = directions[:, -count:] / deviations[:, None]
-    return frames.mean(0).float(), projection.float()
+    mean = frames.mean(0)
+    deviations = frames.std(0).clamp(min=MIN_DEVIATION)
+    frames = (frames - mean) / deviations
+    window_means = (torch.stack([window.mean(0) for window in windows]) - mean) / deviations
+
+    identity = torch.eye(len(mean), dtype=torch.float64)
+    frame_covariance = frames.T @ frames / len(frames)
+    # With fewer windows than directions, the frames' own covariance decides the rest.
+    steady_covariance = (window_means.T @ window_means + frame_covariance) / len(windows)
+    whiten = torch.linalg.cholesky(frame_covariance + identity).inverse()
+    _, directions = torch.linalg.eigh(whiten @ steady_covariance @ whiten.T)  # in rising order
+    projection = whiten.T @ directions[:, -count:] / deviations[:, None]
+    return mean.float(), projection.float()
