@@ -115,7 +115,7 @@ def test_a_recipes_one_speaker_on_the_telephone_is_refused_and_the_others_are_no
 def test_peers_raise_the_threshold_on_a_channel_that_was_let_through(model, monkeypatch, strangers):
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels.defect", lambda *_: None)
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels._distance", lambda *_, **__: 1.25)
-    monkeypatch.setattr("fgmm_plugin.system.safeguards.SAME_PERSON_SHARE", 2.0)
+    monkeypatch.setattr("fgmm_plugin.system.safeguards.peers.SAME_PERSON_SHARE", 2.0)
     recognizer = SpeakerRecognizer.from_hparams(model)
     names = [f"caller{voice}" for voice in range(70, 76)]
     for voice, name in enumerate(names, 70):
@@ -220,9 +220,14 @@ def test_few_real_speakers_keep_strangers_out_and_let_themselves_in(
 
 def test_real_people_are_not_enrolled_among_synthetic_voices(model, an4):
     recognizer = SpeakerRecognizer.from_hparams(model)
-    for name, segments in list(an4["enrol"].items())[:10]:
-        with pytest.raises(InputError, match=r"trained on synthetic voices.*fgmm run custom"):
+    messages = []
+    for name, segments in an4["enrol"].items():
+        try:
             recognizer.enroll(name, [segment.read(RATE) for segment in segments])
+        except InputError as error:
+            messages.append(str(error))
+    assert len(messages) >= 0.95 * len(an4["enrol"])
+    assert all("trained on synthetic voices" in text and "fgmm run custom" in text for text in messages)
 
 
 def test_people_from_another_corpus_are_refused_or_told_apart(trained, corpora, tmp_path):

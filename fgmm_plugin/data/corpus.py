@@ -21,6 +21,8 @@ SYNTHETIC = "synthetic voices"
 SYNTHETIC_MARKER = "SYNTHETIC.txt"
 # When background speakers are withheld for another purpose, this many must remain as a cohort.
 MIN_BACKGROUND = 3
+# One to test as a stranger, and five to train on and set a threshold with.
+MIN_BACKGROUND_FOR_ONE = 6
 MAX_STRANGERS = 40
 TESTS_PER_STRANGER = 20
 
@@ -135,10 +137,10 @@ class Corpus:
     def _with_strangers(self) -> "Corpus":
         """Turn a fifth of the background speakers into impostors, with tests as long as the real ones."""
         n_background = len(by_speaker(self.background))
-        if n_background <= MIN_BACKGROUND:
+        if n_background < MIN_BACKGROUND_FOR_ONE:
             raise InputError(
                 f"all audio to enrol and test is of {self.test[0].speaker!r}, so there is no impostor to test against; "
-                f"add at least {MIN_BACKGROUND + 1} other people as background speakers (there are {n_background}), "
+                f"add at least {MIN_BACKGROUND_FOR_ONE} other people as background speakers (there are {n_background}), "
                 "in a background/ folder or with --background_list"
             )
         corpus, strangers = self.withhold(min(max(1, n_background // 5), MAX_STRANGERS))

@@ -32,7 +32,7 @@ FURTHER = (1.2, 1.65)
 MAX_DISTANCE = 2.0
 # The demo's synthetic voices are all vowels. Speech is not like them if its frication and its distance both exceed
 # one of these pairs.
-UNLIKE_SYNTHETIC = ((13.0, 1.1), (11.0, 1.9))
+UNLIKE_SYNTHETIC = ((13.0, 1.1), (11.0, 1.75))
 # The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
 PRIOR_SPREAD_DB = 2.0
 PRIOR_SPEAKERS = 10

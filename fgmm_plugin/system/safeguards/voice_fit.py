@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ..mixture import GMM
-from ..mixture.scoring import mean_scores
+from ...mixture import GMM
+from ...mixture.scoring import mean_scores
 
 N_COMPONENTS = 64
 ITERATIONS = 15

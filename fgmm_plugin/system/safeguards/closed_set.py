@@ -1,0 +1,94 @@
+"""Thresholds where a score is a speaker's margin over the other enrolled ones.
+
+A stranger wins such a margin too, just by being least unlike one of them. So the margin that is asked for grows as the
+test fits the speaker's voice less well.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from cachetools import LRUCache
+from torch import Tensor
+
+from ...frontend.store import Lazy
+from ..speakers import Enrolled
+from ..system import System
+from .excerpts import at_rate, excerpt_scores, gaussian_tail
+from .voice_fit import BroadGaussian, VoiceFit
+
+# The margin counts as much as the fit at this many speakers, and never more than the maximum.
+EVEN_WEIGHT_SPEAKERS = 15
+MAX_MARGIN_WEIGHT = 0.7
+# The weighted sum of the two, each as a share of the speaker's own, is about this Gaussian for strangers.
+STRANGER_MEAN = -0.54
+STRANGER_DEVIATION = 0.3
+# By the margin alone, among N speakers, 1% of strangers get past this / sqrt(N), and at most the maximum.
+MARGIN_SHARE = 1.15
+MAX_MARGIN_SHARE = 0.85
+MAX_REMEMBERED_VOICES = 1000
+
+
+class ClosedSetRule:
+    def __init__(self, system: System, enrolled: Enrolled) -> None:
+        self.system = system
+        self.enrolled = enrolled
+        self.frame_branch = _first_frame_branch(system)
+        self._own_margins: dict[str, float] = {}
+        self._voice_fits: LRUCache[str, VoiceFit] = LRUCache(MAX_REMEMBERED_VOICES)
+
+    def thresholds(
+        self,
+        name: str,
+        features: Sequence[Sequence[Tensor]],
+        tests: list[int],
+        caution: float,
+        rate: float,
+        usual: float,
+    ) -> Tensor:
+        """One for each of `tests`, which index each branch's `features`.
+
+        `usual` is the system's threshold for this rate. `caution` is the share that the speaker's channel calls for.
+        """
+        n_speakers = len(self.enrolled.gallery().names)
+        # Someone who is enrolled under two names has no margin.
+        own_margin = max(self._own_margin(name), usual, 1e-6)
+        if self.frame_branch is None:
+            share = at_rate(min(MARGIN_SHARE / math.sqrt(n_speakers), MAX_MARGIN_SHARE), rate)
+            return torch.full((len(tests),), max(share, caution) * own_margin)
+
+        fits = self._voice_fit(name)(Lazy(features[self.frame_branch].__getitem__, tests))
+        margin_weight = min(n_speakers / (n_speakers + EVEN_WEIGHT_SPEAKERS), MAX_MARGIN_WEIGHT)
+        # The broad Gaussian has learnt some of the channel too, so less caution does.
+        needed = STRANGER_MEAN + STRANGER_DEVIATION * gaussian_tail(rate) + caution / 2
+        margin_shares = (needed - (1 - margin_weight) * fits) / margin_weight
+        return own_margin * margin_shares.clamp(min=0)
+
+    def _own_margin(self, name: str) -> float:
+        if name not in self._own_margins:
+            gallery = self.enrolled.gallery()
+            [scores] = excerpt_scores(self.system, [self.enrolled.speaker(name)], gallery)
+            self._own_margins[name] = float(scores[:, gallery.names.index(name)].mean())
+        return self._own_margins[name]
+
+    def _voice_fit(self, name: str) -> VoiceFit:
+        if name not in self._voice_fits:
+            self._voice_fits[name] = VoiceFit(self._frames_of(name), self._everyone)
+        return self._voice_fits[name]
+
+    @cached_property
+    def _everyone(self) -> BroadGaussian:
+        return BroadGaussian(self._frames_of(name) for name in self.enrolled.gallery().names)
+
+    def _frames_of(self, name: str) -> Tensor:
+        assert self.frame_branch is not None
+        return self.enrolled.speaker(name).features[self.frame_branch]
+
+
+def _first_frame_branch(system: System) -> int | None:
+    """The first branch that keeps its speakers' frames as they were recorded, rather than embeddings."""
+    for index, branch in enumerate(system.branches):
+        if not branch.backend.encode and list(branch.backend.enrol_under) == [None]:
+            return index
+    return None

@@ -1,0 +1,77 @@
+"""The threshold of an unproven speaker, where a score does not depend on who else is enrolled."""
+
+import math
+from functools import cached_property
+
+from ...frontend.quality import Quality
+from ..speakers import Enrolled
+from ..system import System
+from .excerpts import N_EXCERPTS, at_rate, gaussian_tail, uncalibrated
+from .peers import MAX_GROUP, PeerEvidence, Peers
+
+# Shares of the way from the system's threshold to the own score: with no peer, and with one.
+LONE_SHARES = (0.4, 0.25)
+# A model learns less of the channel from less speech than this, and its own score is the more inflated.
+FULL_ENROLMENT_SECONDS = 20.0
+# The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
+# the rate.
+PEER_RATE_FACTOR = 1.5
+# With only N background speakers, 1% of strangers get past this / sqrt(N) of the own score, and at most the maximum.
+FEW_VOICES_SHARE = 1.55
+MAX_FEW_VOICES_SHARE = 0.63
+# For embeddings with no normalisation, it is this share of the way from the peers' mean, whatever N.
+EMBEDDING_SHARE = 0.48
+
+
+class OpenSetRule:
+    """The highest of the thresholds that the speaker's channel, the peers and the number of voices each call for."""
+
+    def __init__(self, system: System, enrolled: Enrolled) -> None:
+        self.system = system
+        self.peers = Peers(system, enrolled)
+
+    def threshold(self, name: str, quality: Quality, caution: float, rate: float, usual: float) -> float:
+        """`usual` is the system's threshold for this rate. `caution` is the share that the channel calls for."""
+        is_on_training_channel = self.system.channels.are_alike and caution == 0
+        if is_on_training_channel and self.system.has_enough_voices:
+            return usual
+
+        evidence = self.peers.evidence(name)
+        share = max(caution, self._lone_share(quality, evidence.n_peers))
+        thresholds = [usual + share * (evidence.own_score - usual)]
+        if evidence.n_peers:
+            thresholds.append(self._from_peers(evidence, rate))
+        if not self.system.has_enough_voices:
+            thresholds.append(self._for_few_voices(evidence, rate))
+        return max(thresholds)
+
+    def _lone_share(self, quality: Quality, n_peers: int) -> float:
+        """If the training channels were varied, any may be one that strangers share, until peers show otherwise."""
+        if n_peers >= len(LONE_SHARES) or not self.system.has_background or not self.system.channels.are_varied:
+            return 0.0
+        return LONE_SHARES[n_peers] * min(float(quality.seconds.sum()) / FULL_ENROLMENT_SECONDS, 1.0)
+
+    def _from_peers(self, evidence: PeerEvidence, rate: float) -> float:
+        deviation = max(evidence.deviation, self._usual_deviation)
+        threshold = evidence.mean + deviation * gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
+        # One peer on the speaker's channel, among many who are not, hardly moves the mean.
+        allows_no_peer_in = rate <= 1 / (N_EXCERPTS * MAX_GROUP)
+        if allows_no_peer_in:
+            return max(threshold, evidence.highest_on_own_model)
+        return threshold
+
+    def _for_few_voices(self, evidence: PeerEvidence, rate: float) -> float:
+        # Against a cohort or a UBM, a typical impostor scores 0. Plain embeddings have no such point.
+        has_only_embeddings = all(branch.backend.encode for branch in self.system.branches)
+        if self.system.score_norm != "none" or not has_only_embeddings:
+            share = min(FEW_VOICES_SHARE / math.sqrt(int(self.system.n_training_speakers)), MAX_FEW_VOICES_SHARE)
+            return at_rate(share, rate) * evidence.own_score
+        if not evidence.n_peers:
+            return -math.inf
+        return evidence.mean + at_rate(EMBEDDING_SHARE, rate) * (evidence.own_score - evidence.mean)
+
+    @cached_property
+    def _usual_deviation(self) -> float:
+        """That of the impostors in the development trials."""
+        deviation = self.system.calibration.impostor_deviation
+        return uncalibrated(self.system, deviation) - uncalibrated(self.system, 0.0)

@@ -1,0 +1,108 @@
+"""Which threshold each trial gets: the system's, or one from the rule that suits the system."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...data.trials import Trials
+from ...frontend.quality import Quality
+from ...frontend.speech import Speech
+from ..speakers import Enrolled
+from ..system import System
+from .closed_set import ClosedSetRule
+from .excerpts import uncalibrated
+from .open_set import OpenSetRule
+
+# The share of the way to a speaker's own score, on a channel that is all but refused.
+UNFAMILIAR_SHARE = 0.6
+
+
+class Safeguards:
+    """Thresholds for the speakers as they are enrolled now. Make a new one when they change."""
+
+    def __init__(self, system: System, enrolled: Enrolled, sample_rate: int) -> None:
+        self.system = system
+        self.enrolled = enrolled
+        self.sample_rate = sample_rate
+        self._open_set = OpenSetRule(system, enrolled)
+        self._closed_set = ClosedSetRule(system, enrolled)
+        # A UBM that is made of the enrolled speakers is no more a model of strangers than they are.
+        has_own_ubm = not system.has_background and self._closed_set.frame_branch is not None
+        self._is_closed_set = system.normalisation.is_closed_set or has_own_ubm
+        self._channels: dict[str, _SpeakersChannel] = {}
+
+    def thresholds(
+        self, speech: Speech, trials: Trials, false_accept_rate: float | None = None, n_claims: int = 1
+    ) -> Tensor:
+        """The log-likelihood ratio [N] at which each trial is accepted; infinite for a speaker with a `refusal`.
+
+        n_claims: among how many speakers the rate is shared, as when identifying.
+        """
+        calibration = self.system.calibration
+        system_threshold = calibration.threshold(false_accept_rate, n_claims)
+        thresholds = torch.full((len(trials),), system_threshold, dtype=torch.float64)
+        guarded = [index for index, name in enumerate(trials.model_names) if self._is_guarded(name)]
+        if not guarded or not calibration.aims_at_rate(false_accept_rate):
+            return thresholds
+
+        rate = (false_accept_rate or calibration.false_accept_rate) / n_claims
+        usual = uncalibrated(self.system, system_threshold)
+        seconds = Quality.of(speech).seconds
+        features = self.system.features(speech) if self._is_closed_set else []
+        trials_by_model = _trials_by_model(trials)
+        for index in guarded:
+            name = trials.model_names[index]
+            channel = self._channel(name)
+            members = trials_by_model[index]
+            tests = trials.tests[members].tolist()
+            if channel.defect:
+                thresholds[members] = torch.inf
+            elif self._is_closed_set:
+                margins = self._closed_set.thresholds(name, features, tests, channel.caution, rate, usual)
+                thresholds[members] = calibration(margins, seconds[tests])
+            else:
+                raised = self._open_set.threshold(name, channel.quality, channel.caution, rate, usual)
+                if raised > usual:
+                    ratios = calibration(torch.full((len(tests),), raised), seconds[tests])
+                    thresholds[members] = ratios.clamp(min=system_threshold)
+        return thresholds
+
+    def refusal(self, name: str) -> str | None:
+        """Why no threshold can keep strangers out for this speaker, if so. Enrolment checks those who come later."""
+        if not self._is_guarded(name) or not self._channel(name).defect:
+            return None
+        return (
+            f"the audio of the speaker {name!r} is unlike the others', so strangers recorded that way would pass for "
+            f"them: {self._channel(name).defect}. Enrol them again from other audio, or train with several people "
+            "recorded like this"
+        )
+
+    def _is_guarded(self, name: str) -> bool:
+        return self._is_closed_set or not self.enrolled.is_proven(name)
+
+    def _channel(self, name: str) -> "_SpeakersChannel":
+        if name not in self._channels:
+            speaker = self.enrolled.speaker(name)
+            channels = self.system.channels
+            was_trained_on = not speaker.recordings
+            caution = UNFAMILIAR_SHARE * channels.unfamiliarity(speaker.quality, was_trained_on)
+            defect = None
+            if was_trained_on and len(speaker.quality):
+                defect = channels.defect(speaker.quality, self.sample_rate)
+            self._channels[name] = _SpeakersChannel(speaker.quality, caution, defect)
+        return self._channels[name]
+
+
+@dataclass(frozen=True)
+class _SpeakersChannel:
+    quality: Quality
+    caution: float  # the share of the way to their own score that it calls for
+    defect: str | None
+
+
+def _trials_by_model(trials: Trials) -> list[np.ndarray]:
+    """For each model, the numbers of its trials."""
+    counts = np.bincount(trials.models, minlength=len(trials.model_names))
+    return np.split(trials.models.argsort(kind="stable"), counts.cumsum()[:-1])
