@@ -303,7 +303,7 @@ def test_one_speaker_is_tested_against_withheld_background_speakers(voices):
     assert len(strangers) == 2
     assert by_speaker(corpus.background).keys() == by_speaker(whole.background).keys() - strangers
     assert corpus.trials.is_target.tolist() == [segment.speaker == "voice00" for segment in corpus.test]
-    with pytest.raises(InputError, match=r"no impostor.*add at least 4"):
+    with pytest.raises(InputError, match=r"no impostor.*add at least 6"):
         Corpus.build(enrol, test)
 
 
