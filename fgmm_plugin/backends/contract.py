@@ -77,6 +77,10 @@ class Backend(Stateful):
         """Bounds on the utterance's mean log-likelihood under one model, if the back-end has any."""
         return None
 
+    def as_cepstra(self, frames: Tensor) -> Tensor:
+        """Frames [T, D] as the check for strangers takes them: little correlated, with the coarsest features first."""
+        return frames
+
     def summary(self) -> dict[str, Any]:
         """What results.json says of the training. The report draws a list under "objective" as a curve."""
         return {}

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torchaudio.functional import create_dct
 
 from ..errors import InputError, check_range
 from ..frontend.intervals import IntervalBands
@@ -135,6 +136,11 @@ class MaskedBackend(Backend):
         speaker = replace(ubm, means=ubm.means + model.to(ubm.means) * ubm.variances.sqrt())
         lower, upper = IntervalMixture(speaker, self.ubm.estimator.k).mean_bounds(utterance).tolist()
         return lower, upper
+
+    def as_cepstra(self, frames: Tensor) -> Tensor:
+        estimates = Cells.of(frames).estimates
+        n_bands = estimates.shape[1]
+        return estimates @ create_dct(n_bands, n_bands, "ortho")[:, 1:]
 
     def summary(self) -> dict[str, Any]:
         return self.ubm.summary()

@@ -58,7 +58,8 @@ class ClosedSetRule:
             share = at_rate(min(MARGIN_SHARE / math.sqrt(n_speakers), MAX_MARGIN_SHARE), rate)
             return torch.full((len(tests),), max(share, caution) * own_margin)
 
-        fits = self._voice_fit(name)(Lazy(features[self.frame_branch].__getitem__, tests))
+        utterances = features[self.frame_branch]
+        fits = self._voice_fit(name)(Lazy(lambda test: self._cepstra(utterances[test]), tests))
         margin_weight = min(n_speakers / (n_speakers + EVEN_WEIGHT_SPEAKERS), MAX_MARGIN_WEIGHT)
         # The broad Gaussian has learnt some of the channel too, so less caution does.
         needed = STRANGER_MEAN + STRANGER_DEVIATION * gaussian_tail(rate) + caution / 2
@@ -83,7 +84,11 @@ class ClosedSetRule:
 
     def _frames_of(self, name: str) -> Tensor:
         assert self.frame_branch is not None
-        return self.enrolled.speaker(name).features[self.frame_branch]
+        return self._cepstra(self.enrolled.speaker(name).features[self.frame_branch])
+
+    def _cepstra(self, frames: Tensor) -> Tensor:
+        assert self.frame_branch is not None
+        return self.system.branches[self.frame_branch].backend.as_cepstra(frames) if len(frames) else frames
 
 
 def _first_frame_branch(system: System) -> int | None:
