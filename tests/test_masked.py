@@ -135,7 +135,7 @@ def test_statistics_match_a_naive_oracle(mixture, cells, k):
 @pytest.mark.parametrize(
     ("condition", "first", "last"),
     [
-        (None, (0, 250), (5000, 8000)),
+        (ColouredNoise(35, 0), (0, 250), (6900, 8000)),
         (WHITE, (0, 250), (6900, 8000)),
         (Telephone(), (300, 520), (2600, 3600)),
         (Narrowband(), (0, 250), (3000, 3900)),
