@@ -30,7 +30,7 @@ prepare: !name:fgmm_plugin.recipes.custom.custom_prepare.prepare_custom
   trial_list: !ref <trial_list>
 
 # Scores and decisions
-score_norm: auto  # none, posterior, z, t, s or as
+score_norm: auto  # none, posterior, z, t, s, as or another in scoring/normalisation.py
 cohort_size: 200  # background speakers, at most
 cohort_top: 50  # the closest of the cohort, for as
 false_accept_rate: 0.01  # what the threshold aims at

@@ -115,7 +115,7 @@ def test_a_recipes_one_speaker_on_the_telephone_is_refused_and_the_others_are_no
 def test_peers_raise_the_threshold_on_a_channel_that_was_let_through(model, monkeypatch, strangers):
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels.defect", lambda *_: None)
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels._distance", lambda *_, **__: 1.25)
-    monkeypatch.setattr("fgmm_plugin.system.safeguards.peers.SAME_PERSON_SHARE", 2.0)
+    monkeypatch.setattr("fgmm_plugin.system.safeguards.peers.SAME_PERSON_FRACTION", 2.0)
     recognizer = SpeakerRecognizer.from_hparams(model)
     names = [f"caller{voice}" for voice in range(70, 76)]
     for voice, name in enumerate(names, 70):

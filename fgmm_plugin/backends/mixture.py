@@ -12,7 +12,7 @@ from ..mixture import GMM, Mixture
 from ..mixture.precision import full_precision
 from ..mixture.scoring import Bank, mean_scores
 from ..mixture.statistics import Accumulator
-from ..mixture.updates import adapt, check_adaptation
+from ..mixture.updates import adapt, check_adaptation, floor_for_scarce_frames
 from .contract import Backend
 from .training_set import TrainingSet
 from .ubm import UBM
@@ -20,9 +20,6 @@ from .ubm import UBM
 MIN_ADAPTATION_FRAMES = 20
 # How many speakers' or utterances' statistics are held at once.
 BATCH_SIZE = 64
-# A speaker trained afresh from n frames a component has the variance floor (FLOOR_FRAMES / n)^2, up to MAX_FLOOR.
-FLOOR_FRAMES = 8.0
-MAX_FLOOR = 0.35
 PARAMETER_LETTERS = {"weights": "w", "means": "m", "covariances": "v"}
 
 
@@ -39,7 +36,8 @@ class MixtureBackend(Backend):
 
     adapt: what MAP adapts from the UBM: "m" (means), "mw", "mv" or "mwv"; "none" trains each speaker afresh.
         "auto" is "m" with background speakers. Without, the UBM's components each belong to one speaker already,
-        so speakers are trained afresh, with a variance floor that suits the amount of their speech.
+        so speakers are trained afresh, with a variance floor that suits the amount of their speech; or, since fast
+        scoring needs the UBM's components, with "mw".
     relevance: how many frames a component the UBM counts as in MAP adaptation.
     scoring: "exact"; "top", over the UBM's `top` best components for each frame; or "linear", which keeps
         the UBM's posteriors and so costs one dot product a trial.
@@ -61,7 +59,7 @@ class MixtureBackend(Backend):
     ) -> None:
         super().__init__(**common)
         check_choice("adapt", adapt, ("auto", "m", "mw", "mv", "mwv", "none"))
-        check_adaptation(relevance, "m")
+        check_adaptation(relevance)
         check_choice("scoring", scoring, ("exact", "top", "linear"))
         check_range("top", top, 1, whole=True)
         if adapt == "none" and scoring != "exact":
@@ -147,7 +145,7 @@ class MixtureBackend(Backend):
 
     def _suitable_floor(self, training: TrainingSet) -> float:
         frames_per_component = training.frames.shape[0] / training.n_speakers / self.ubm.n_components
-        floor = min((FLOOR_FRAMES / frames_per_component) ** 2, MAX_FLOOR)
+        floor = floor_for_scarce_frames(frames_per_component)
         return max(floor, self.ubm.template.variance_floor or 0)
 
     def _train_afresh(self, speakers: Sequence[Tensor]) -> Mixture:

@@ -43,6 +43,8 @@ class Need:
 
 
 FUZZY = ("FGMM", "T2FGMM")
+# Normalisations that are known to ignore cohort_top. Any that is added may use it.
+WHOLE_COHORT = ("auto", "none", "posterior", "z", "t", "s")
 ADAPTED = ("MixtureBackend", "Type2Backend")
 FUZZY_ARGUMENTS = ("m", "tau", "distance", "membership", "noise_quantile", "temperature")
 NEEDS_FUZZY = Need(("T2FGMM",), FUZZY_ARGUMENTS, "fuzzy", False, bool, "unless fuzzy is true")
@@ -58,7 +60,14 @@ NEEDS = (
     Need(("MixtureBackend",), ("relevance",), "adapt", "auto", lambda parts: parts != "none", "when adapt is none"),
     Need(("Type2Backend",), ("k_grid",), "k", None, lambda k: k is None, "when k is given"),
     Need(("EmbeddingBackend",), ("lda_dim",), "comparer", "cosine", lambda c: c == "plda", "unless comparer is plda"),
-    Need(("System",), ("cohort_top",), "score_norm", "auto", lambda norm: norm == "as", "unless score_norm is as"),
+    Need(
+        ("System",),
+        ("cohort_top",),
+        "score_norm",
+        "auto",
+        lambda norm: norm not in WHOLE_COHORT,
+        "unless score_norm is as",
+    ),
     Need(
         ("Calibration",),
         ("false_accept_rate",),

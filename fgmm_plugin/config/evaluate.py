@@ -49,4 +49,7 @@ def _blaming(source: Path, key: str) -> Iterator[None]:
         # HyperPyYAML puts the class's name before the message, as a further argument.
         is_text = error.args and all(isinstance(part, str) for part in error.args)
         cause = ": ".join(error.args) if is_text else error
+        if "There is no such class" in str(cause):
+            advice = "if it is your own, name its folder with --module_folders or put that on PYTHONPATH"
+            raise InputError(f"{one_line(cause)}; {advice}") from error
         raise InputError(f"{source}: could not build {key}: {one_line(cause)}") from error

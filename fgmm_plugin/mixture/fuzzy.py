@@ -23,7 +23,7 @@ from .scoring import Bank
 from .training import Rule
 from .type2 import BANKS, check_uncertainty
 
-# How many frames of the sample m and the noise distance are chosen from.
+# The fuzziness m and the noise cluster's distance are chosen on this many frames.
 PROBE_FRAMES = 4096
 MIN_M = 1.0001
 
@@ -112,9 +112,11 @@ class T2FGMM(FGMM):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_uncertainty(self.uncertainty, self.k, self.covariance_type)
-        has_fuzzy_settings = self.m is not None or self.distance != "unit_free" or self.membership != "fuzzy"
-        if has_fuzzy_settings and not self.fuzzy:
-            raise InputError("m, distance and membership apply only with fuzzy=True")
+        plain = {field.name for field in fields(GMM)}
+        fuzzy_settings = [field for field in fields(FGMM) if field.name not in plain]
+        changed = [field.name for field in fuzzy_settings if getattr(self, field.name) != field.default]
+        if changed and not self.fuzzy:
+            raise InputError(f"the settings of an FGMM ({', '.join(changed)}) apply only with fuzzy=True")
 
     @property
     def m_(self) -> float:
@@ -123,6 +125,7 @@ class T2FGMM(FGMM):
         return super().m_
 
     def trainer(self) -> GMM:
+        """The type-1 estimator that the intervals are put around: a plain GMM unless `fuzzy`."""
         kind = FGMM if self.fuzzy else GMM
         settings = {field.name: getattr(self, field.name) for field in fields(kind)}
         trainer = kind(**settings)

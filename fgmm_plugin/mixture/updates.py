@@ -12,6 +12,8 @@ from ..errors import check_choice, check_range
 from .parameters import Mixture
 from .statistics import Statistics
 
+FLOOR_FRAMES = 8.0
+MAX_FLOOR = 0.35
 COVARIANCE_TYPES = ("diag", "full", "tied", "spherical")
 # A component with less than this many frames keeps its mean and covariance.
 MIN_OCCUPANCY = 1e-10
@@ -117,7 +119,12 @@ def adapt(
     return Mixture(weights, means + statistics.basis.origin, covariances)
 
 
-def check_adaptation(relevance: float, parts: str) -> None:
+def floor_for_scarce_frames(frames_per_component: float) -> float:
+    """A variance floor, as a fraction, for a mixture that is trained afresh on so few frames a component."""
+    return min((FLOOR_FRAMES / frames_per_component) ** 2, MAX_FLOOR)
+
+
+def check_adaptation(relevance: float, parts: str = "m") -> None:
     check_range("relevance", relevance, 1e-6)
     check_choice("the parts to adapt", parts, ("m", "mw", "mv", "mwv"))
 

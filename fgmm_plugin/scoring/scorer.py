@@ -12,7 +12,7 @@ BOUNDS_SHRINK = 0.01
 
 
 class Scorer(Stateful):
-    """score_norm: a name in `NORMALISATIONS`: "none", "posterior", "z", "t", "s" or "as".
+    """score_norm: a name in `NORMALISATIONS`, such as "t".
 
     top: how many of the highest cohort scores an adaptive normalisation uses.
     """

@@ -26,6 +26,7 @@ class Models:
 
     @classmethod
     def without_statistics(cls, tensors: Tensor) -> "Models":
+        """Two zeros stand in for them, as in every stored speaker, so that any speakers can be joined."""
         return cls(tensors, torch.zeros(len(tensors), 2, dtype=torch.float64))
 
     @classmethod

@@ -45,7 +45,7 @@ class System(Stateful):
     chosen_norm: Tensor  # the name that `score_norm` came to, as text
     has_background: Tensor
     n_training_speakers: Tensor
-    has_enough_voices: Tensor  # for development trials to set a threshold by themselves
+    has_enough_voices: Tensor  # `ENOUGH_ENROLLED` and `ENOUGH_BACKGROUND`: development trials alone can set a threshold
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class System(Stateful):
         self.channels.fit(background_qualities, qualities, is_synthetic=corpus.description == SYNTHETIC)
         is_proven = [False for _ in qualities]
         if self.has_enough_voices:
-            is_proven = _are_proven(qualities, background_qualities, store.rate)
+            is_proven = self._are_proven(qualities, background_qualities, store.rate)
 
         features = enrolment.features(self.branches)
         gallery = self.enroll(enrolment.names, features, store.processes)
@@ -173,6 +173,16 @@ class System(Stateful):
         fused = self.fusion(scores, noisiness(development.snr))
         self.calibration.fit(fused, is_target, development.seconds, development.groups)
 
+    def _are_proven(self, enrolled: Sequence[Quality], background: Sequence[Quality], rate: int) -> list[bool]:
+        """For each enrolled speaker, whether the development trials covered their channel."""
+        background_channels = Channels()
+        background_channels.fit(background, [])
+        is_like_background = [background_channels.mismatch(quality, rate) is None for quality in enrolled]
+        if 2 * sum(is_like_background) >= len(enrolled):
+            return is_like_background
+        # Most have another channel than the background, so the trials among them set the threshold for that one.
+        return [self.channels.unfamiliarity(quality, was_trained_on=True) < 1 for quality in enrolled]
+
     # Enrolment
 
     def enroll(
@@ -225,19 +235,6 @@ class System(Stateful):
 def noisiness(snr: Tensor) -> Tensor:
     """SNRs in dB -> from 0 for clean tests to 1 for noisy ones."""
     return ((CLEAN_DB - snr.double()) / (CLEAN_DB - NOISY_DB)).clamp(0, 1)
-
-
-def _are_proven(enrolled: Sequence[Quality], background: Sequence[Quality], rate: int) -> list[bool]:
-    """For each enrolled speaker, whether the development trials covered their channel.
-
-    They cover the background's channels, and the one that most enrolled speakers share.
-    """
-    background_channels = Channels()
-    background_channels.fit(background, [])
-    is_like_background = [background_channels.mismatch(quality, rate) is None for quality in enrolled]
-    if 2 * sum(is_like_background) < len(enrolled):
-        return [True for _ in enrolled]
-    return is_like_background
 
 
 def _flatten(backends: Any) -> list[Backend]:

@@ -2,7 +2,7 @@
 
 That is so for speakers who were enrolled later or recorded differently, and for systems trained on few voices. The
 evidence then comes from the speakers' stored features. A speaker's "own score" is that of their enrolment against
-their model. It marks the top of the scale, and a threshold is set some share of the way up to it.
+their model. It marks the top of the scale, and a threshold is set some fraction of the way up to it.
 
     safeguards.py   which rule a speaker gets
     open_set.py     the rule with background speakers, or with embeddings; its evidence is from peers.py
@@ -10,6 +10,8 @@ their model. It marks the top of the scale, and a threshold is set some share of
     excerpts.py     scoring stored features, for both
 
 The rules work on scores that are normalised and fused but not calibrated, which hardly depend on a test's length.
+Their constants are quantiles of strangers' scores on development speech. `python -m benchmarks.strangers` measures
+the rates that they give.
 """
 
 from .safeguards import Safeguards

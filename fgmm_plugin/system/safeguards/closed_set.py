@@ -1,7 +1,12 @@
 """Thresholds where a score is a speaker's margin over the other enrolled ones.
 
-A stranger wins such a margin too, just by being least unlike one of them. So the margin that is asked for grows as the
-test fits the speaker's voice less well.
+A stranger wins such a margin too, just by being least unlike one of them. So a test is accepted if its
+margin is positive and
+
+    weight * margin / own margin + (1 - weight) * fit >= needed
+
+where `fit` is a `VoiceFit`. Solved for the margin, that is a threshold for each test. It replaces the system's, and can
+lie on either side of it.
 """
 
 import math
@@ -21,12 +26,12 @@ from .voice_fit import BroadGaussian, VoiceFit
 # The margin counts as much as the fit at this many speakers, and never more than the maximum.
 EVEN_WEIGHT_SPEAKERS = 15
 MAX_MARGIN_WEIGHT = 0.7
-# The weighted sum of the two, each as a share of the speaker's own, is about this Gaussian for strangers.
+# The weighted sum of the two, each as a fraction of the speaker's own, is about this Gaussian for strangers.
 STRANGER_MEAN = -0.54
 STRANGER_DEVIATION = 0.3
 # By the margin alone, among N speakers, 1% of strangers get past this / sqrt(N), and at most the maximum.
-MARGIN_SHARE = 1.15
-MAX_MARGIN_SHARE = 0.85
+MARGIN_FRACTION = 1.15
+MAX_MARGIN_FRACTION = 0.85
 MAX_REMEMBERED_VOICES = 1000
 
 
@@ -45,26 +50,26 @@ class ClosedSetRule:
         tests: list[int],
         caution: float,
         rate: float,
-        usual: float,
+        system_threshold: float,
     ) -> Tensor:
         """One for each of `tests`, which index each branch's `features`.
 
-        `usual` is the system's threshold for this rate. `caution` is the share that the speaker's channel calls for.
+        `caution` is the fraction that the speaker's channel calls for.
         """
         n_speakers = len(self.enrolled.gallery().names)
         # Someone who is enrolled under two names has no margin.
-        own_margin = max(self._own_margin(name), usual, 1e-6)
+        own_margin = max(self._own_margin(name), system_threshold, 1e-6)
         if self.frame_branch is None:
-            share = at_rate(min(MARGIN_SHARE / math.sqrt(n_speakers), MAX_MARGIN_SHARE), rate)
-            return torch.full((len(tests),), max(share, caution) * own_margin)
+            fraction = at_rate(min(MARGIN_FRACTION / math.sqrt(n_speakers), MAX_MARGIN_FRACTION), rate)
+            return torch.full((len(tests),), max(fraction, caution) * own_margin)
 
         utterances = features[self.frame_branch]
         fits = self._voice_fit(name)(Lazy(lambda test: self._cepstra(utterances[test]), tests))
         margin_weight = min(n_speakers / (n_speakers + EVEN_WEIGHT_SPEAKERS), MAX_MARGIN_WEIGHT)
         # The broad Gaussian has learnt some of the channel too, so less caution does.
         needed = STRANGER_MEAN + STRANGER_DEVIATION * gaussian_tail(rate) + caution / 2
-        margin_shares = (needed - (1 - margin_weight) * fits) / margin_weight
-        return own_margin * margin_shares.clamp(min=0)
+        margin_fractions = (needed - (1 - margin_weight) * fits) / margin_weight
+        return own_margin * margin_fractions.clamp(min=0)
 
     def _own_margin(self, name: str) -> float:
         if name not in self._own_margins:

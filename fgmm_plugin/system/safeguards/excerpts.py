@@ -35,9 +35,9 @@ def gaussian_tail(rate: float) -> float:
     return float(-ndtri(rate))
 
 
-def at_rate(share: float, rate: float) -> float:
-    """A share of the own score that holds for 1% of false accepts, for another rate."""
-    return share * gaussian_tail(rate) / gaussian_tail(0.01)
+def at_rate(fraction: float, rate: float) -> float:
+    """A fraction of the own score that holds for 1% of false accepts, for another rate."""
+    return fraction * gaussian_tail(rate) / gaussian_tail(0.01)
 
 
 def _excerpts(features: Tensor) -> list[Tensor]:

@@ -9,18 +9,18 @@ from ..system import System
 from .excerpts import N_EXCERPTS, at_rate, gaussian_tail, uncalibrated
 from .peers import MAX_GROUP, PeerEvidence, Peers
 
-# Shares of the way from the system's threshold to the own score: with no peer, and with one.
-LONE_SHARES = (0.4, 0.25)
+# Fractions of the way from the system's threshold to the own score: with no peer, and with one.
+LONE_FRACTIONS = (0.4, 0.25)
 # A model learns less of the channel from less speech than this, and its own score is the more inflated.
 FULL_ENROLMENT_SECONDS = 20.0
 # The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
 # the rate.
 PEER_RATE_FACTOR = 1.5
 # With only N background speakers, 1% of strangers get past this / sqrt(N) of the own score, and at most the maximum.
-FEW_VOICES_SHARE = 1.55
-MAX_FEW_VOICES_SHARE = 0.63
-# For embeddings with no normalisation, it is this share of the way from the peers' mean, whatever N.
-EMBEDDING_SHARE = 0.48
+FEW_VOICES_FRACTION = 1.55
+MAX_FEW_VOICES_FRACTION = 0.63
+# For embeddings with no normalisation, it is this fraction of the way from the peers' mean, whatever N.
+EMBEDDING_FRACTION = 0.48
 
 
 class OpenSetRule:
@@ -30,26 +30,26 @@ class OpenSetRule:
         self.system = system
         self.peers = Peers(system, enrolled)
 
-    def threshold(self, name: str, quality: Quality, caution: float, rate: float, usual: float) -> float:
-        """`usual` is the system's threshold for this rate. `caution` is the share that the channel calls for."""
+    def threshold(self, name: str, quality: Quality, caution: float, rate: float, system_threshold: float) -> float:
+        """`caution` is the fraction that the channel calls for."""
         is_on_training_channel = self.system.channels.are_alike and caution == 0
         if is_on_training_channel and self.system.has_enough_voices:
-            return usual
+            return system_threshold
 
         evidence = self.peers.evidence(name)
-        share = max(caution, self._lone_share(quality, evidence.n_peers))
-        thresholds = [usual + share * (evidence.own_score - usual)]
+        fraction = max(caution, self._lone_fraction(quality, evidence.n_peers))
+        thresholds = [system_threshold + fraction * (evidence.own_score - system_threshold)]
         if evidence.n_peers:
             thresholds.append(self._from_peers(evidence, rate))
         if not self.system.has_enough_voices:
             thresholds.append(self._for_few_voices(evidence, rate))
         return max(thresholds)
 
-    def _lone_share(self, quality: Quality, n_peers: int) -> float:
+    def _lone_fraction(self, quality: Quality, n_peers: int) -> float:
         """If the training channels were varied, any may be one that strangers share, until peers show otherwise."""
-        if n_peers >= len(LONE_SHARES) or not self.system.has_background or not self.system.channels.are_varied:
+        if n_peers >= len(LONE_FRACTIONS) or not self.system.has_background or not self.system.channels.are_varied:
             return 0.0
-        return LONE_SHARES[n_peers] * min(float(quality.seconds.sum()) / FULL_ENROLMENT_SECONDS, 1.0)
+        return LONE_FRACTIONS[n_peers] * min(float(quality.seconds.sum()) / FULL_ENROLMENT_SECONDS, 1.0)
 
     def _from_peers(self, evidence: PeerEvidence, rate: float) -> float:
         deviation = max(evidence.deviation, self._usual_deviation)
@@ -64,11 +64,13 @@ class OpenSetRule:
         # Against a cohort or a UBM, a typical impostor scores 0. Plain embeddings have no such point.
         has_only_embeddings = all(branch.backend.encode for branch in self.system.branches)
         if self.system.score_norm != "none" or not has_only_embeddings:
-            share = min(FEW_VOICES_SHARE / math.sqrt(int(self.system.n_training_speakers)), MAX_FEW_VOICES_SHARE)
-            return at_rate(share, rate) * evidence.own_score
+            fraction = min(
+                FEW_VOICES_FRACTION / math.sqrt(int(self.system.n_training_speakers)), MAX_FEW_VOICES_FRACTION
+            )
+            return at_rate(fraction, rate) * evidence.own_score
         if not evidence.n_peers:
             return -math.inf
-        return evidence.mean + at_rate(EMBEDDING_SHARE, rate) * (evidence.own_score - evidence.mean)
+        return evidence.mean + at_rate(EMBEDDING_FRACTION, rate) * (evidence.own_score - evidence.mean)
 
     @cached_property
     def _usual_deviation(self) -> float:

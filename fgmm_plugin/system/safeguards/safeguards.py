@@ -15,8 +15,8 @@ from .closed_set import ClosedSetRule
 from .excerpts import uncalibrated
 from .open_set import OpenSetRule
 
-# The share of the way to a speaker's own score, on a channel that is all but refused.
-UNFAMILIAR_SHARE = 0.6
+# The fraction of the way to a speaker's own score, on a channel that is all but refused.
+UNFAMILIAR_FRACTION = 0.6
 
 
 class Safeguards:
@@ -41,14 +41,14 @@ class Safeguards:
         n_claims: among how many speakers the rate is shared, as when identifying.
         """
         calibration = self.system.calibration
-        system_threshold = calibration.threshold(false_accept_rate, n_claims)
-        thresholds = torch.full((len(trials),), system_threshold, dtype=torch.float64)
+        calibrated_threshold = calibration.threshold(false_accept_rate, n_claims)
+        thresholds = torch.full((len(trials),), calibrated_threshold, dtype=torch.float64)
         guarded = [index for index, name in enumerate(trials.model_names) if self._is_guarded(name)]
         if not guarded or not calibration.aims_at_rate(false_accept_rate):
             return thresholds
 
         rate = (false_accept_rate or calibration.false_accept_rate) / n_claims
-        usual = uncalibrated(self.system, system_threshold)
+        system_threshold = uncalibrated(self.system, calibrated_threshold)
         seconds = Quality.of(speech).seconds
         features = self.system.features(speech) if self._is_closed_set else []
         trials_by_model = _trials_by_model(trials)
@@ -60,13 +60,13 @@ class Safeguards:
             if channel.defect:
                 thresholds[members] = torch.inf
             elif self._is_closed_set:
-                margins = self._closed_set.thresholds(name, features, tests, channel.caution, rate, usual)
+                margins = self._closed_set.thresholds(name, features, tests, channel.caution, rate, system_threshold)
                 thresholds[members] = calibration(margins, seconds[tests])
             else:
-                raised = self._open_set.threshold(name, channel.quality, channel.caution, rate, usual)
-                if raised > usual:
+                raised = self._open_set.threshold(name, channel.quality, channel.caution, rate, system_threshold)
+                if raised > system_threshold:
                     ratios = calibration(torch.full((len(tests),), raised), seconds[tests])
-                    thresholds[members] = ratios.clamp(min=system_threshold)
+                    thresholds[members] = ratios.clamp(min=calibrated_threshold)
         return thresholds
 
     def refusal(self, name: str) -> str | None:
@@ -87,7 +87,7 @@ class Safeguards:
             speaker = self.enrolled.speaker(name)
             channels = self.system.channels
             was_trained_on = not speaker.recordings
-            caution = UNFAMILIAR_SHARE * channels.unfamiliarity(speaker.quality, was_trained_on)
+            caution = UNFAMILIAR_FRACTION * channels.unfamiliarity(speaker.quality, was_trained_on)
             defect = None
             if was_trained_on and len(speaker.quality):
                 defect = channels.defect(speaker.quality, self.sample_rate)
@@ -98,7 +98,7 @@ class Safeguards:
 @dataclass(frozen=True)
 class _SpeakersChannel:
     quality: Quality
-    caution: float  # the share of the way to their own score that it calls for
+    caution: float  # the fraction of the way to their own score that it calls for
     defect: str | None
 
 

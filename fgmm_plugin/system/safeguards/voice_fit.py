@@ -12,14 +12,14 @@ from torch import Tensor
 
 from ...mixture import GMM
 from ...mixture.scoring import mean_scores
+from ...mixture.updates import floor_for_scarce_frames
 
 N_COMPONENTS = 64
 ITERATIONS = 15
 MAX_FEATURES = 20
+MAX_NEIGHBOUR_CORRELATION = 0.6
 MAX_FRAMES = 20_000
-# With n frames a component, variances are floored at (FLOOR_FRAMES / n)^2, within these limits.
-FLOOR_FRAMES = 8.0
-FLOOR_LIMITS = (0.01, 0.35)
+MIN_FLOOR = 0.01
 # From more frames than this, or fewer features, a mixture generalises better: to strangers too. Fits are lowered by so
 # much for each doubling of the frames, and for each missing feature.
 USUAL_FRAMES = 3000
@@ -28,23 +28,33 @@ PER_MISSING_FEATURE = 0.015
 
 
 class BroadGaussian:
-    """One diagonal Gaussian of all the speakers' frames, each [T, D], over their first `MAX_FEATURES` features."""
+    """One Gaussian of all the speakers' frames, each [T, D], over their first `MAX_FEATURES` features.
+
+    It is diagonal for cepstra. For features such as log bands it is full, or any mixture would beat it merely by
+    knowing that neighbours are correlated.
+    """
 
     def __init__(self, speakers: Iterable[Tensor]) -> None:
         count = 0
         total = torch.tensor(0.0, dtype=torch.float64)
-        total_of_squares = torch.tensor(0.0, dtype=torch.float64)
+        total_of_products = torch.tensor(0.0, dtype=torch.float64)
         for frames in speakers:
             frames = frames[:, :MAX_FEATURES].double()
             count += len(frames)
             total = total + frames.sum(0)
-            total_of_squares = total_of_squares + frames.square().sum(0)
+            total_of_products = total_of_products + frames.T @ frames
         self.mean = total / count
-        self.deviation = (total_of_squares / count - self.mean.square()).clamp(min=1e-12).sqrt()
+        covariance = total_of_products / count - self.mean.outer(self.mean)
+        deviations = covariance.diagonal().clamp(min=1e-12).sqrt()
+        correlations = covariance / deviations.outer(deviations)
+        self.whitening = (1 / deviations).diag()
+        if correlations.diagonal(1).abs().mean() > MAX_NEIGHBOUR_CORRELATION:
+            variances, axes = torch.linalg.eigh(correlations)
+            self.whitening = self.whitening @ axes / variances.clamp(min=1e-6).sqrt()
 
     def whiten(self, frames: Tensor) -> Tensor:
         """[T, D] -> [T, at most `MAX_FEATURES`], in which this Gaussian is the standard one."""
-        return ((frames[:, :MAX_FEATURES] - self.mean) / self.deviation).float()
+        return ((frames[:, :MAX_FEATURES] - self.mean) @ self.whitening).float()
 
 
 class VoiceFit:
@@ -53,8 +63,7 @@ class VoiceFit:
     def __init__(self, frames: Tensor, everyone: BroadGaussian) -> None:
         frames = frames[:: 1 + len(frames) // MAX_FRAMES]
         n_components = min(N_COMPONENTS, max(1, len(frames) // 4))
-        lowest, highest = FLOOR_LIMITS
-        floor = min(max((FLOOR_FRAMES * n_components / len(frames)) ** 2, lowest), highest)
+        floor = max(floor_for_scarce_frames(len(frames) / n_components), MIN_FLOOR)
         mixture = GMM(n_components, max_iter=ITERATIONS, variance_floor=floor).fit(
             everyone.whiten(frames), warn_at_max_iter=False
         )
@@ -65,7 +74,7 @@ class VoiceFit:
         self.own_ratio = max(float(self._log_likelihood_ratios([frames])), 1e-6)
 
     def __call__(self, utterances: Sequence[Tensor]) -> Tensor:
-        """Each utterance's log-likelihood ratio a frame as a share of the enrolment's own, less the handicap, [U]."""
+        """[U]: each utterance's log-likelihood ratio a frame over the enrolment's own, less the handicap."""
         fits = torch.zeros(len(utterances), dtype=torch.float64)
         with_frames = [index for index in range(len(utterances)) if len(utterances[index])]
         if with_frames:
