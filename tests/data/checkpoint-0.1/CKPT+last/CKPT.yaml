@@ -1,0 +1,3 @@
+# yamllint disable
+end-of-epoch: true
+unixtime: 1798899579.5413194
