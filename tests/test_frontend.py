@@ -102,6 +102,14 @@ def test_inspect_plots_each_detector(fgmm, voices, tmp_path, frontend):
     assert (tmp_path / "vad.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_inspect_takes_a_detector_by_name(fgmm, tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.1, 16000)
+    write(tmp_path / "noise.wav", noise)
+    command = ["inspect", tmp_path / "noise.wav", "-o", tmp_path / "vad.png"]
+    assert fgmm(*command).ok().out.startswith("98 of 98 frames kept")
+    assert fgmm(*command, "--vad", "silero").ok().out.startswith("0 of 98 frames kept")
+
+
 def test_the_noise_mask_brings_noisy_speech_closer_to_clean():
     clean = say(0, 6)
     noisy = parse_condition("white:10", RATE, [])(clean, RATE)

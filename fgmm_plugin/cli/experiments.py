@@ -23,6 +23,7 @@ def declare(commands: Commands) -> None:
     parser = commands.add(inspect, "plot what voice activity detection makes of a recording")
     parser.add_argument("audio", type=Path)
     parser.add_argument("--frontend", default="mfcc", help="mfcc (default), gayathri, tran or a YAML file")
+    parser.add_argument("--vad", help="energy, energy_zcr, rabiner_sambur or silero (default: the front end's)")
     parser.add_argument("--output", "-o", type=Path, help="a .png, .pdf or .svg file (default: NAME.vad.png)")
 
 
@@ -107,7 +108,7 @@ def inspect(options: Namespace) -> None:
     folder = OutputFolder(output.parent, f"inspect {output.name}", option="--output")
     folder.check([output.name])
 
-    figure, summary = inspect_audio(options.audio, options.frontend)
+    figure, summary = inspect_audio(options.audio, options.frontend, options.vad)
     with folder.replacing() as stage:
         figures.save(figure, stage / output.name)
     print(summary)

@@ -34,9 +34,12 @@ class _Track:
     thresholds: dict[str, float] = field(default_factory=dict)
 
 
-def inspect_audio(path: Path, frontend_name: str) -> tuple[Figure, str]:
+def inspect_audio(path: Path, frontend_name: str, vad_name: str | None = None) -> tuple[Figure, str]:
     """A plot of the recording with the detector's measures and decisions, and a line on what was kept."""
-    settings = Settings.compose("custom", {"data_folder": ".", "frontend": frontend_name})
+    overrides = {"data_folder": ".", "frontend": frontend_name}
+    if vad_name:
+        overrides["vad"] = vad_name
+    settings = Settings.compose("custom", overrides)
     frontend = settings.build("features")
     if not isinstance(frontend, Cepstra) or frontend.vad is None:
         raise InputError(f"the front end {frontend_name} has no voice activity detector")
