@@ -20,8 +20,8 @@ _ONE_CALLER = threading.Lock()
 
 
 @numba.njit(fastmath=True)
-def _cell_k(k: float, slope: float, half_widths: np.ndarray | None, feature: int, frame: int) -> float:
-    """Numba compiles each case apart, so points pay nothing for this test."""
+def _cell_k(k: float, slope: float, half_widths: np.ndarray | None, feature: np.uintp, frame: int) -> float:
+    """Numba compiles each case apart, so points pay nothing. An unsigned index needs no check for wrapping."""
     if half_widths is None:
         return k
     return k + slope * half_widths[feature, frame]
