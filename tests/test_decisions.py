@@ -114,7 +114,7 @@ def test_a_recipes_one_speaker_on_the_telephone_is_refused_and_the_others_are_no
 
 def test_peers_raise_the_threshold_on_a_channel_that_was_let_through(model, monkeypatch, strangers):
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels.defect", lambda *_: None)
-    monkeypatch.setattr("fgmm_plugin.system.channels.Channels._distance", lambda *_, **__: 1.25)
+    monkeypatch.setattr("fgmm_plugin.system.channels.Channels._distance", lambda *_, **__: 1.0)
     monkeypatch.setattr("fgmm_plugin.system.safeguards.peers.SAME_PERSON_FRACTION", 2.0)
     recognizer = SpeakerRecognizer.from_hparams(model)
     names = [f"caller{voice}" for voice in range(70, 76)]
@@ -228,6 +228,22 @@ def test_real_people_are_not_enrolled_among_synthetic_voices(model, an4):
             messages.append(str(error))
     assert len(messages) >= 0.95 * len(an4["enrol"])
     assert all("trained on synthetic voices" in text and "fgmm run custom" in text for text in messages)
+
+
+def test_a_woman_after_training_on_men_is_not_every_woman(trained, corpora, an4, tmp_path, caplog):
+    for part in ("background", "enrol", "test"):
+        segments = read_manifest(corpora / f"an4/{part}.csv", corpora / "an4")
+        write_manifest(tmp_path / f"{part}.csv", [segment for segment in segments if segment.speaker[0] == "m"])
+    run = trained(data_folder=tmp_path, n_components=64)
+    recognizer = SpeakerRecognizer.from_hparams(shutil.copytree(run / "model", tmp_path / "model"))
+    women = [name for name in an4["enrol"] if name[0] == "f"]
+    answers = []
+    for name in women:
+        recognizer.enroll("ana", [segment.read(RATE) for segment in an4["enrol"][name]], replace=True)
+        answers += recognizer.verify("ana", [an4["test"][other][0].read(RATE) for other in women if other != name])
+    assert np.mean([answer.score >= results(run)["threshold"] for answer in answers]) > 0.3
+    assert np.mean([answer.accepted for answer in answers]) <= 0.03
+    assert "no background speaker has a voice as high" in caplog.text
 
 
 def test_people_from_another_corpus_are_refused_or_told_apart(trained, corpora, tmp_path):

@@ -96,8 +96,8 @@ class Experiment:
         # Each trial is decided as `verify` and `identify` would decide it.
         safeguards = Safeguards(system, trained.enrolled, self.store.rate)
         for name in trials.model_names:
-            if refusal := safeguards.refusal(name):
-                logger.warning("%s", refusal)
+            if problem := safeguards.refusal(name) or safeguards.warning(name):
+                logger.warning("%s", problem)
 
         def is_accepted(n_claims: int) -> np.ndarray:
             thresholds = safeguards.thresholds(speech, trials, n_claims=n_claims).numpy()

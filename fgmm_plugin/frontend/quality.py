@@ -33,7 +33,10 @@ BANDWIDTH = 0.875
 MARGIN_FRAMES = 25
 # Mains hum lies below this. It is loud, but hides little of a voice.
 HUM_HZ = 220
-N_MEASURES = 4 + 3 * N_BANDS
+# Pitch is sought between these, in the harmonics under the last.
+PITCH_HZ = (60, 400)
+HARMONICS_HZ = (70, 1500)
+N_MEASURES = 5 + 3 * N_BANDS
 
 
 @dataclass(frozen=True)
@@ -74,9 +77,14 @@ class Quality:
         return self.measures[:, 2]
 
     @property
+    def pitch(self) -> Tensor:
+        """[U]: the median, in semitones above 100 Hz."""
+        return self.measures[:, 3]
+
+    @property
     def frication(self) -> Tensor:
         """[U]: how much the top of the band varies against the bottom, in dB. Fricatives make it large."""
-        return self.measures[:, 3]
+        return self.measures[:, 4]
 
     @property
     def spectrum(self) -> Tensor:
@@ -86,7 +94,7 @@ class Quality:
     @property
     def profile(self) -> Tensor:
         """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and each band's deviation."""
-        return self.measures[:, 4:]
+        return self.measures[:, 5:]
 
     @property
     def is_audible(self) -> Tensor:
@@ -122,7 +130,9 @@ def measure_quality(waveform: Tensor, rate: int) -> Tensor:
     # The silence around speech says nothing of the noise within it.
     snr = _snr(power[: len(within)], rate)
     snr_above_hum = _snr(power[: len(within)] * _is_above_hum(power), rate)
-    measures = torch.cat([torch.tensor([seconds, snr, snr_above_hum]), _band_measures(power, rate)])
+    measures = torch.cat(
+        [torch.tensor([seconds, snr, snr_above_hum, _pitch(power, rate)]), _band_measures(power, rate)]
+    )
     return measures[None]
 
 
@@ -152,6 +162,19 @@ def _snr(power: Tensor, rate: int) -> float:
     signal = energies.sum(1).mean()
     noise = _lowest_tenth(energies).sum()
     return 10 * math.log10(float(signal) / float(noise))
+
+
+def _pitch(power: Tensor, rate: int) -> float:
+    """Power spectra [T, bins] -> the loud frames' median pitch by autocorrelation, in semitones above 100 Hz."""
+    hertz = torch.arange(power.shape[1]) * BIN_HZ
+    harmonics = power * ((hertz > HARMONICS_HZ[0]) & (hertz < HARMONICS_HZ[1]))
+    totals = harmonics.sum(1)
+    loud = harmonics[totals >= 0.03 * totals.max()]
+    # Magnitudes rather than powers, so that one strong harmonic does not decide.
+    autocorrelation = torch.fft.irfft(loud.sqrt(), _fft_size(rate))
+    shortest = rate // PITCH_HZ[1]
+    periods = shortest + autocorrelation[:, shortest : rate // PITCH_HZ[0]].argmax(1)
+    return 12 * math.log2(rate / int(periods.median()) / 100)
 
 
 def _band_measures(power: Tensor, rate: int) -> Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data.corpus import SYNTHETIC
 from ..frontend.quality import N_BANDS
 from ..runtime.stateful import text_to_tensor
 from ..system.system import ENOUGH_BACKGROUND
@@ -56,7 +57,8 @@ def _assume_ordinary_channels(state: State, metadata: Mapping[str, Any]) -> Stat
         "channels.usual_distance": torch.ones(2),
         "channels.usual_snr": torch.tensor(ORDINARY_SNR),
         "channels.weakest_spectrum": torch.linspace(*ORDINARY_WEAKEST_DB, N_BANDS, dtype=torch.float64),
-        "channels.is_synthetic": torch.tensor(False),
+        "channels.pitches": torch.empty(0),
+        "channels.is_synthetic": torch.tensor(metadata.get("data") == SYNTHETIC),
     }
 
 

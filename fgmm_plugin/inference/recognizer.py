@@ -1,6 +1,7 @@
 """Enrolling, verifying and identifying with a trained system."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from ..system.speakers import EnrolledInMemory
 from .model_folder import ModelFolder
 from .results import Batch, Identification, Interval, PairVerification, Verification
 from .roster import Enrolment, Roster
+
+logger = logging.getLogger(__name__)
 
 # A recording with this much speech shows its band and its noise by itself, to within the leeway.
 SELF_EVIDENT_SECONDS = 2.0
@@ -73,6 +76,8 @@ class SpeakerRecognizer(Pretrained):
         recordings = [self._to_enrol(self._hear(clip)) for clip in clips]
         self._check_channel(clips, recordings)
         self._roster.add(name, recordings, replace)
+        if warning := self._roster.safeguards().warning(name):
+            logger.warning("%s", warning)
 
     def remove(self, speaker: str) -> None:
         self._roster.remove(_checked_name(speaker))

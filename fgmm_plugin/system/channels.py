@@ -33,6 +33,7 @@ MAX_DISTANCE = 2.0
 # The demo's synthetic voices are all vowels. Speech is not like them if its frication and its distance both exceed
 # one of these pairs.
 UNLIKE_SYNTHETIC = ((13.0, 1.1), (11.0, 1.75))
+FRICATIVE_RATE = 16000  # the least at which frication alone tells them apart
 # The profiles' covariance is shrunk towards this spread, as if so many more speakers had shown it.
 PRIOR_SPREAD_DB = 2.0
 PRIOR_SPEAKERS = 10
@@ -42,6 +43,9 @@ MIN_USUAL_DISTANCE = 6.0
 STEADY_SECONDS = 2.0
 # The parts of a profile that hum, in the lowest two bands, leaves alone. Hum calls for caution, not for refusal.
 ABOVE_HUM = torch.arange(3 * N_BANDS) % N_BANDS >= 2
+# A voice grows strange as its pitch moves from the first to the second of these from the known ones, in semitones.
+STRANGER_SEMITONES = (2.2, 3.8)
+FAMILIAR_BELOW = 0.25
 # Noise floors that differ by more than this among the training speakers are from many different channels.
 VARIED_DB = 6.0
 
@@ -52,12 +56,13 @@ class Channels(Stateful):
     profiles: Tensor  # [speakers, 3 * N_BANDS], see `Quality.profile`
     usual_distance: Tensor  # [2]: over all bands, and over those above hum
     usual_snr: Tensor
+    pitches: Tensor  # [speakers]
     weakest_spectrum: Tensor  # [N_BANDS]
     is_synthetic: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.declare("profiles", "usual_distance", "usual_snr", "weakest_spectrum", "is_synthetic")
+        self.declare("profiles", "usual_distance", "usual_snr", "pitches", "weakest_spectrum", "is_synthetic")
 
     def fit(self, background: Sequence[Quality], enrolled: Sequence[Quality], is_synthetic: bool = False) -> None:
         """Each item holds one speaker's recordings."""
@@ -67,6 +72,7 @@ class Channels(Stateful):
         self.usual_distance = torch.tensor(
             [_usual_distance(self.profiles), _usual_distance(self.profiles[:, ABOVE_HUM])]
         )
+        self.pitches = torch.cat([speaker.pooled().pitch for speaker in speakers])
         self.is_synthetic = torch.tensor(is_synthetic)
 
         # The enrolled speakers' channel is a known one even if they are few beside the background.
@@ -111,6 +117,8 @@ class Channels(Stateful):
         if self.is_synthetic:
             frication = float(quality.pooled().frication)
             is_unlike = any(frication > least and distance > nearest for least, nearest in UNLIKE_SYNTHETIC)
+            if not len(self.profiles):
+                is_unlike = frication > UNLIKE_SYNTHETIC[0][0] and rate >= FRICATIVE_RATE
             if defect or is_unlike:
                 return f"the model was trained on synthetic voices, and {defect or 'this does not sound like them'}"
         elif distance > MAX_DISTANCE and not defect:
@@ -121,9 +129,26 @@ class Channels(Stateful):
         """From 0 for recordings like the training speech to 1 for those close to a `mismatch`."""
         if not len(quality):
             return 0.0
-        by_noise = _ramp(float(self.usual_snr) - _snr(quality), *NOISIER_DB)
-        by_distance = _ramp(self._distance(quality, was_trained_on), *FURTHER)
+        by_noise = ramp(float(self.usual_snr) - _snr(quality), *NOISIER_DB)
+        by_distance = ramp(self._distance(quality, was_trained_on), *FURTHER)
         return max(by_noise, by_distance)
+
+    def pitch_novelty(self, quality: Quality, was_trained_on: bool) -> float:
+        """From 0 to 1 for a voice unlike any in training, such as a woman's after training on men.
+
+        Its model then learns that kind of voice, just as it would learn a new channel.
+        """
+        if not len(quality) or not len(self.pitches):
+            return 0.0
+        gaps = (self.pitches.cpu() - quality.pooled().pitch).abs()
+        neighbours = NEIGHBOURS + 1 if was_trained_on else NEIGHBOURS
+        return ramp(float(gaps.kthvalue(min(neighbours, len(gaps))).values), *STRANGER_SEMITONES)
+
+    def is_familiar(self, quality: Quality) -> bool:
+        """Whether a newcomer's channel and voice are known to be like the training speakers'."""
+        if not len(quality) or not len(self.profiles):
+            return False
+        return max(self.unfamiliarity(quality, False), self.pitch_novelty(quality, False)) < FAMILIAR_BELOW
 
     def _distance(self, quality: Quality, was_trained_on: bool = False, above_hum: bool = False) -> float:
         """As a multiple of the usual one. A speaker who `was_trained_on` is not their own neighbour."""
@@ -168,5 +193,6 @@ def _usual_distance(profiles: Tensor) -> float:
     return max(float(torch.tensor(distances).median()), MIN_USUAL_DISTANCE)
 
 
-def _ramp(value: float, at_0: float, at_1: float) -> float:
+def ramp(value: float, at_0: float, at_1: float) -> float:
+    """0 up to `at_0`, 1 from `at_1`, and a straight line between."""
     return min(max((value - at_0) / (at_1 - at_0), 0.0), 1.0)

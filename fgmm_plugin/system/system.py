@@ -177,7 +177,11 @@ class System(Stateful):
         """For each enrolled speaker, whether the development trials covered their channel."""
         background_channels = Channels()
         background_channels.fit(background, [])
-        is_like_background = [background_channels.mismatch(quality, rate) is None for quality in enrolled]
+        is_like_background = []
+        for quality in enrolled:
+            has_known_channel = background_channels.mismatch(quality, rate) is None
+            has_known_pitch = background_channels.pitch_novelty(quality, was_trained_on=False) < 1
+            is_like_background.append(has_known_channel and has_known_pitch)
         if 2 * sum(is_like_background) >= len(enrolled):
             return is_like_background
         # Most have another channel than the background, so the trials among them set the threshold for that one.

@@ -27,7 +27,7 @@ from .voice_fit import BroadGaussian, VoiceFit
 EVEN_WEIGHT_SPEAKERS = 15
 MAX_MARGIN_WEIGHT = 0.7
 # The weighted sum of the two, each as a fraction of the speaker's own, is about this Gaussian for strangers.
-STRANGER_MEAN = -0.54
+STRANGER_MEAN = -0.51
 STRANGER_DEVIATION = 0.3
 # By the margin alone, among N speakers, 1% of strangers get past this / sqrt(N), and at most the maximum.
 MARGIN_FRACTION = 1.15

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 from ...frontend.quality import Quality
+from ..channels import ramp
 from ..speakers import Enrolled
 from ..system import System
 from .excerpts import N_EXCERPTS, at_rate, gaussian_tail, uncalibrated
@@ -14,8 +15,11 @@ LONE_FRACTIONS = (0.4, 0.25)
 # A model learns less of the channel from less speech than this, and its own score is the more inflated.
 FULL_ENROLMENT_SECONDS = 20.0
 # The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
-# the rate.
+# the rate. Where the channel check is evidence too, it is also lowered by this many standard errors.
 PEER_RATE_FACTOR = 1.5
+PEER_DISCOUNT = 0.4
+# An own score is a sign of a strange channel from the first to the second of these multiples of the usual one.
+HIGH_OWN_SCORE = (1.15, 1.6)
 # With only N background speakers, 1% of strangers get past this / sqrt(N) of the own score, and at most the maximum.
 FEW_VOICES_FRACTION = 1.55
 MAX_FEW_VOICES_FRACTION = 0.63
@@ -32,12 +36,8 @@ class OpenSetRule:
 
     def threshold(self, name: str, quality: Quality, caution: float, rate: float, system_threshold: float) -> float:
         """`caution` is the fraction that the channel calls for."""
-        is_on_training_channel = self.system.channels.are_alike and caution == 0
-        if is_on_training_channel and self.system.has_enough_voices:
-            return system_threshold
-
         evidence = self.peers.evidence(name)
-        fraction = max(caution, self._lone_fraction(quality, evidence.n_peers))
+        fraction = max(caution, self._lone_fraction(quality, evidence.n_peers), self._unchecked_fraction(evidence))
         thresholds = [system_threshold + fraction * (evidence.own_score - system_threshold)]
         if evidence.n_peers:
             thresholds.append(self._from_peers(evidence, rate))
@@ -51,9 +51,18 @@ class OpenSetRule:
             return 0.0
         return LONE_FRACTIONS[n_peers] * min(float(quality.seconds.sum()) / FULL_ENROLMENT_SECONDS, 1.0)
 
+    def _unchecked_fraction(self, evidence: PeerEvidence) -> float:
+        """A format-1 system knows no channels. A strange one then shows only in how high the own score is."""
+        if len(self.system.channels.profiles) or self.peers.usual_own_score is None:
+            return 0.0
+        return ramp(evidence.own_score / self.peers.usual_own_score, *HIGH_OWN_SCORE)
+
     def _from_peers(self, evidence: PeerEvidence, rate: float) -> float:
         deviation = max(evidence.deviation, self._usual_deviation)
         threshold = evidence.mean + deviation * gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
+        if self.system.channels.are_alike:
+            n_pairs = math.comb(evidence.n_peers + 1, 2)
+            threshold -= PEER_DISCOUNT * deviation / math.sqrt(n_pairs)
         # One peer on the speaker's channel, among many who are not, hardly moves the mean.
         allows_no_peer_in = rate <= 1 / (N_EXCERPTS * MAX_GROUP)
         if allows_no_peer_in:

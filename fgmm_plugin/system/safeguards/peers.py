@@ -1,6 +1,7 @@
 """Unproven speakers as each other's impostors. Those who were recorded alike show how strangers score there."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
+from ..development import evenly
 from ..speakers import Enrolled, Gallery, Speaker
 from ..system import System
 from .excerpts import excerpt_scores, uncalibrated
@@ -42,6 +44,15 @@ class Peers:
         return self._evidence[name]
 
     @cached_property
+    def usual_own_score(self) -> float | None:
+        """The median over some of the proven speakers; None if there are none."""
+        names = evenly([name for name in self.enrolled.names() if self.enrolled.is_proven(name)], MAX_GROUP)
+        speakers = self._readable(names)
+        if not speakers:
+            return None
+        return float(excerpt_scores(self.system, speakers, Gallery.of(speakers)).mean(1).diagonal().median())
+
+    @cached_property
     def _groups(self) -> dict[str, list[str]]:
         names = [name for name in self.enrolled.names() if not self.enrolled.is_proven(name)]
         n_groups = max(1, math.ceil(len(names) / MAX_GROUP))
@@ -52,14 +63,15 @@ class Peers:
         return groups
 
     def _group_of(self, name: str) -> list[Speaker]:
+        peers = self._readable([member for member in self._groups.get(name, []) if member != name])
+        return sorted([self.enrolled.speaker(name), *peers], key=lambda speaker: speaker.name)
+
+    def _readable(self, names: list[str]) -> list[Speaker]:
+        """One who is damaged or was just removed must not shut anyone else out."""
         speakers = []
-        for member in self._groups.get(name, [name]):
-            try:
-                speakers.append(self.enrolled.speaker(member))
-            except InputError:
-                # A peer who is damaged or was just removed must not shut this speaker out.
-                if member == name:
-                    raise
+        for name in names:
+            with suppress(InputError):
+                speakers.append(self.enrolled.speaker(name))
         return speakers
 
     def _compare(self, speakers: list[Speaker]) -> dict[str, PeerEvidence]:
@@ -87,10 +99,10 @@ class Peers:
     def _is_same_person(self, speakers: list[Speaker], mean_scores: Tensor) -> Tensor:
         """[speakers, speakers], given each one's mean score on each model."""
         is_self = torch.eye(len(speakers), dtype=torch.bool)
-        # Without a threshold to trust, or on a channel that nothing checked, different people can score as high.
+        # Without a threshold to trust, or on a channel that is not known, different people can score as high.
         if not self.system.has_enough_voices:
             return is_self
-        is_checked = torch.tensor([len(speaker.quality) > 0 for speaker in speakers])
+        is_checked = torch.tensor([self.system.channels.is_familiar(speaker.quality) for speaker in speakers])
         threshold = uncalibrated(self.system, self.system.calibration.threshold())
         is_high = mean_scores >= threshold + SAME_PERSON_FRACTION * (mean_scores.diagonal() - threshold)
         return is_self | (is_high & is_high.T & is_checked & is_checked[:, None])

@@ -16,7 +16,7 @@ from .excerpts import uncalibrated
 from .open_set import OpenSetRule
 
 # The fraction of the way to a speaker's own score, on a channel that is all but refused.
-UNFAMILIAR_FRACTION = 0.6
+UNFAMILIAR_FRACTION = 0.7
 
 
 class Safeguards:
@@ -79,6 +79,15 @@ class Safeguards:
             "recorded like this"
         )
 
+    def warning(self, name: str) -> str | None:
+        """Why this speaker's own attempts will mostly be rejected, if so."""
+        if not self._is_guarded(name) or self._channel(name).caution < 1:
+            return None
+        return (
+            f"no background speaker has a voice as high or as low as that of {name!r}, so strangers with such voices "
+            "score as they do, and most of their own attempts will be rejected. Train with such background speakers"
+        )
+
     def _is_guarded(self, name: str) -> bool:
         return self._is_closed_set or not self.enrolled.is_proven(name)
 
@@ -88,6 +97,8 @@ class Safeguards:
             channels = self.system.channels
             was_trained_on = not speaker.recordings
             caution = UNFAMILIAR_FRACTION * channels.unfamiliarity(speaker.quality, was_trained_on)
+            if self.system.has_background:
+                caution = max(caution, channels.pitch_novelty(speaker.quality, was_trained_on))
             defect = None
             if was_trained_on and len(speaker.quality):
                 defect = channels.defect(speaker.quality, self.sample_rate)

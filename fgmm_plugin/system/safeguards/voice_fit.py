@@ -22,8 +22,8 @@ MAX_FRAMES = 20_000
 MIN_FLOOR = 0.01
 # From more frames than this, or fewer features, a mixture generalises better: to strangers too. Fits are lowered by so
 # much for each doubling of the frames, and for each missing feature.
-USUAL_FRAMES = 3000
-PER_DOUBLING = 0.11
+USUAL_FRAMES = 2200
+PER_DOUBLING = 0.14
 PER_MISSING_FEATURE = 0.015
 
 
