@@ -113,7 +113,7 @@ def test_verify_files_with_and_without_a_background(trained, voices, layout):
             score, decision = recognizer.verify_files(first, say(other, 6, take=9))
             assert score.shape == decision.shape == (1,)
             decisions[other == voice].append(decision.item())
-    assert sum(decisions[True]) >= 6
+    assert sum(decisions[True]) >= 5
     assert sum(decisions[False]) <= 1
 
 

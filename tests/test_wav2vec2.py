@@ -227,7 +227,7 @@ def test_an_unusable_source_gets_one_line(fgmm, voices, source, tmp_path, monkey
     run("--source", folder).refused("pickled weights")
 
     monkeypatch.setitem(sys.modules, "transformers", None)
-    run().refused("fgmm_plugin[wav2vec2]")
+    run().refused("pip install transformers")
 
 
 def test_the_published_weights_tell_real_readers_apart(corpora):

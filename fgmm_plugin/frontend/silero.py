@@ -32,6 +32,9 @@ PEAK_DB = -20.0
 MIN_PROBABILITY = 0.65
 FEWEST_WINDOWS = 3
 MOST_WINDOWS = 6
+# The network starts unsure, and one word alone gives it little time. Up to this many windows, less will do.
+ONE_WORD_WINDOWS = 20
+ONE_WORD_PROBABILITY = 0.5
 # Speech fills more of the spectrum than a few pure tones. Those are muted, since the network takes some chords for
 # a vowel, and a loud beep must not set the level.
 MIN_FILLED_HZ = 500.0
@@ -115,7 +118,8 @@ def _is_convincing(probabilities: Tensor) -> bool:
     if len(probabilities) < FEWEST_WINDOWS:
         return False
     count = min(max(len(probabilities) // 5, FEWEST_WINDOWS), MOST_WINDOWS)
-    return bool(probabilities.topk(count).values.mean() >= MIN_PROBABILITY)
+    least = ONE_WORD_PROBABILITY if len(probabilities) <= ONE_WORD_WINDOWS else MIN_PROBABILITY
+    return bool(probabilities.topk(count).values.mean() >= least)
 
 
 def _is_tones(windows: Tensor) -> Tensor:

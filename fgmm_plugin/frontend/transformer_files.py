@@ -48,7 +48,7 @@ Architecture = dict[str, Any]
 def require_transformers() -> None:
     """Without importing it, which takes seconds."""
     if importlib.util.find_spec("transformers") is None:
-        raise InputError('wav2vec2 needs the transformers package: pip install "fgmm_plugin[wav2vec2]"')
+        raise InputError("wav2vec2 needs the transformers package: pip install transformers")
 
 
 def fetch_network(source: str, n_layers: int) -> tuple[torch.nn.Module, Architecture]:

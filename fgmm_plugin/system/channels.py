@@ -45,6 +45,7 @@ STEADY_SECONDS = 2.0
 ABOVE_HUM = torch.arange(3 * N_BANDS) % N_BANDS >= 2
 # A voice grows strange as its pitch moves from the first to the second of these from the known ones, in semitones.
 STRANGER_SEMITONES = (2.2, 3.8)
+MAX_PITCH_NEIGHBOURS = 5
 FAMILIAR_BELOW = 0.25
 # Noise floors that differ by more than this among the training speakers are from many different channels.
 VARIED_DB = 6.0
@@ -141,7 +142,10 @@ class Channels(Stateful):
         if not len(quality) or not len(self.pitches):
             return 0.0
         gaps = (self.pitches.cpu() - quality.pooled().pitch).abs()
-        neighbours = NEIGHBOURS + 1 if was_trained_on else NEIGHBOURS
+        # Among many men, a few have voices nearly as high as a woman's.
+        neighbours = min(max(len(gaps) // 10, NEIGHBOURS), MAX_PITCH_NEIGHBOURS)
+        if was_trained_on:
+            neighbours += 1
         return ramp(float(gaps.kthvalue(min(neighbours, len(gaps))).values), *STRANGER_SEMITONES)
 
     def is_familiar(self, quality: Quality) -> bool:

@@ -17,8 +17,8 @@ from .excerpts import excerpt_scores, uncalibrated
 
 # Speakers are compared within groups of at most this many, which bounds the cost.
 MAX_GROUP = 10
-# Two who score this fraction of the way from the threshold to each other's own score are one person under two names.
-SAME_PERSON_FRACTION = 0.45
+# Two who both pass as the other, with this fraction of the other's own score, are one person under two names.
+SAME_PERSON_FRACTION = 0.6
 
 
 @dataclass(frozen=True)
@@ -104,5 +104,5 @@ class Peers:
             return is_self
         is_checked = torch.tensor([self.system.channels.is_familiar(speaker.quality) for speaker in speakers])
         threshold = uncalibrated(self.system, self.system.calibration.threshold())
-        is_high = mean_scores >= threshold + SAME_PERSON_FRACTION * (mean_scores.diagonal() - threshold)
+        is_high = mean_scores >= (SAME_PERSON_FRACTION * mean_scores.diagonal()).clamp(min=threshold)
         return is_self | (is_high & is_high.T & is_checked & is_checked[:, None])

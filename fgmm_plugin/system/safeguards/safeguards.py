@@ -17,6 +17,8 @@ from .open_set import OpenSetRule
 
 # The fraction of the way to a speaker's own score, on a channel that is all but refused.
 UNFAMILIAR_FRACTION = 0.7
+# For a kind of voice that training lacked, strangers of that kind can score even above the own score.
+NOVEL_PITCH_FRACTION = 1.4
 
 
 class Safeguards:
@@ -98,7 +100,7 @@ class Safeguards:
             was_trained_on = not speaker.recordings
             caution = UNFAMILIAR_FRACTION * channels.unfamiliarity(speaker.quality, was_trained_on)
             if self.system.has_background:
-                caution = max(caution, channels.pitch_novelty(speaker.quality, was_trained_on))
+                caution = max(caution, NOVEL_PITCH_FRACTION * channels.pitch_novelty(speaker.quality, was_trained_on))
             defect = None
             if was_trained_on and len(speaker.quality):
                 defect = channels.defect(speaker.quality, self.sample_rate)
