@@ -87,6 +87,14 @@ def test_enrolment_on_another_channel_is_refused_with_its_cause(model, channel, 
     assert "ana" not in recognizer.speakers
 
 
+def test_a_telephone_test_is_refused_unless_the_back_end_allows_for_it(trained):
+    call = Telephone()(say(0, 4), RATE)
+    with pytest.raises(InputError, match=r"no sound.*--backend t2_masked"):
+        SpeakerRecognizer.from_hparams(trained() / "model").verify("voice00", call)
+    assert results(trained(conditions="telephone"))["false_accept_rate"] <= 0.01
+    assert SpeakerRecognizer.from_hparams(trained("t2_masked") / "model").identify(call).nearest == "voice00"
+
+
 def test_a_system_trained_on_the_telephone_takes_newcomers_on_it(trained, tmp_path, strangers):
     for voice in range(5):
         for take in range(4):
@@ -108,12 +116,12 @@ def test_a_recipes_one_speaker_on_the_telephone_is_refused_and_the_others_are_no
         write(data / f"enrol/voice00/{take}.wav", Telephone()(say(0, take=take), RATE))
     recognizer = SpeakerRecognizer.from_hparams(trained(data_folder=data) / "model")
     with pytest.raises(InputError, match=r"'voice00' is unlike the others.*no sound"):
-        recognizer.verify("voice00", Telephone()(say(300), RATE))
+        recognizer.verify("voice00", say(300))
     assert recognizer.verify("voice01", say(1, 6)).threshold == results(trained(data_folder=data))["threshold"]
 
 
 def test_peers_raise_the_threshold_on_a_channel_that_was_let_through(model, monkeypatch, strangers):
-    monkeypatch.setattr("fgmm_plugin.system.channels.Channels.defect", lambda *_: None)
+    monkeypatch.setattr("fgmm_plugin.system.channels.MISSING_BAND_DB", 200)
     monkeypatch.setattr("fgmm_plugin.system.channels.Channels._distance", lambda *_, **__: 1.0)
     monkeypatch.setattr("fgmm_plugin.system.safeguards.peers.SAME_PERSON_FRACTION", 2.0)
     recognizer = SpeakerRecognizer.from_hparams(model)

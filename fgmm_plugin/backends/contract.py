@@ -29,6 +29,8 @@ class Backend(Stateful):
     min_rows = 1
     # What score_norm "auto" comes to when there is a cohort.
     cohort_norm = "s"
+    # Whether a test that lacks part of the training band, as a telephone call does, still gets a sound score.
+    allows_missing_bands = False
     # Optional: one utterance's frames [T, D] -> embeddings [R, W]. The pipeline caches them.
     encode: Callable[[Tensor], Tensor] | None = None
 

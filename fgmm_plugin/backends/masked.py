@@ -78,6 +78,7 @@ class MaskedBackend(Backend):
         check_range("top", top, 1, whole=True)
         check_range("temperature", temperature, 1e-3)
         check_range("channel_db", channel_db, 0, 100)
+        self.allows_missing_bands = self.frontend.intervals
         self.ubm = UBM(estimator, frames_per_component)
         self.relevance = relevance
         self.top = top

@@ -99,9 +99,11 @@ class Experiment:
             if problem := safeguards.refusal(name) or safeguards.warning(name):
                 logger.warning("%s", problem)
 
+        is_refused = is_rejected | system.cannot_judge(Quality.of(speech)).numpy()[trials.tests]
+
         def is_accepted(n_claims: int) -> np.ndarray:
             thresholds = safeguards.thresholds(speech, trials, n_claims=n_claims).numpy()
-            return (values >= thresholds) & ~is_rejected
+            return (values >= thresholds) & ~is_refused
 
         scores = Scores(trials, values, threshold, is_accepted(n_claims=1))
         open_set = None

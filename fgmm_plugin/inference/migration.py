@@ -16,8 +16,11 @@ from ..runtime.stateful import text_to_tensor
 from ..system.system import ENOUGH_BACKGROUND
 
 ORDINARY_SNR = 26.0
-# The least that speech has in the lowest and in the highest band, in dB about its mean.
-ORDINARY_WEAKEST_DB = (-3.0, -24.0)
+# Telephones take away this band, at 0.6 of half the sample rate, and even low-rate MP3 keeps it. Speech usually has
+# this much there, in dB about its mean.
+TELLING_BAND = 17
+ORDINARY_DB = -7.0
+UNKNOWN_DB = -200.0
 
 State = dict[str, Tensor]
 Step = Callable[[State, Mapping[str, Any]], State]
@@ -52,11 +55,13 @@ def _assume_ordinary_channels(state: State, metadata: Mapping[str, Any]) -> Stat
     The limits on what counts as speech are no longer needed.
     """
     state = {key: tensor for key, tensor in state.items() if key != "speech_limits"}
+    weakest_spectrum = torch.full((N_BANDS,), UNKNOWN_DB, dtype=torch.float64)
+    weakest_spectrum[TELLING_BAND] = ORDINARY_DB
     return state | {
         "channels.profiles": torch.empty(0, 3 * N_BANDS, dtype=torch.float64),
         "channels.usual_distance": torch.ones(2),
         "channels.usual_snr": torch.tensor(ORDINARY_SNR),
-        "channels.weakest_spectrum": torch.linspace(*ORDINARY_WEAKEST_DB, N_BANDS, dtype=torch.float64),
+        "channels.weakest_spectrum": weakest_spectrum,
         "channels.pitches": torch.empty(0),
         "channels.is_synthetic": torch.tensor(metadata.get("data") == SYNTHETIC),
     }

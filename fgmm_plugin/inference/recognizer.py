@@ -20,6 +20,7 @@ from ..frontend.silero import holds_speech, without_beeps
 from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
 from ..system import Gallery, Safeguards, Speaker
+from ..system.channels import LEEWAY_DB
 from ..system.speakers import EnrolledInMemory
 from .model_folder import ModelFolder
 from .results import Batch, Identification, Interval, PairVerification, Verification
@@ -27,9 +28,8 @@ from .roster import Enrolment, Roster
 
 logger = logging.getLogger(__name__)
 
-# A recording with this much speech shows its band and its noise by itself, to within the leeway.
+# A recording with this much speech shows its band and its noise by itself.
 SELF_EVIDENT_SECONDS = 2.0
-LEEWAY_DB = 3.0
 # The first recording of `verify_files` is enrolled under this name, which no speaker can have.
 UNNAMED = ""
 
@@ -93,7 +93,7 @@ class SpeakerRecognizer(Pretrained):
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = Batch()
         for clip in clips:
-            speech = self._hear(clip)
+            speech = self._hear_test(clip)
             score = float(self._scores(speech, gallery)[index])
             threshold = _threshold(self._roster.safeguards(), name, speech, false_accept_rate)
             results.append(Verification(score, score >= threshold, threshold, self._interval(speech, gallery, index)))
@@ -112,7 +112,7 @@ class SpeakerRecognizer(Pretrained):
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = Batch()
         for clip in clips:
-            speech = self._hear(clip)
+            speech = self._hear_test(clip)
             scores = self._scores(speech, gallery)
             index = int(scores.argmax())
             score = float(scores[index])
@@ -128,9 +128,9 @@ class SpeakerRecognizer(Pretrained):
         system = self._roster.system
         first_clip = as_clip(path_x, self.sample_rate)
         first = self._hear(first_clip)
-        second = self._hear(as_clip(path_y, self.sample_rate))
         recording = self._to_enrol(first)
         self._check_channel([first_clip], [recording])
+        second = self._hear_test(as_clip(path_y, self.sample_rate))
 
         speakers = [self._roster.train(UNNAMED, [recording])]
         if system.normalisation.is_closed_set:
@@ -158,6 +158,17 @@ class SpeakerRecognizer(Pretrained):
             [[frames]] = speech.extract(branch.frontend)
             if not len(frames):
                 raise InputError(f"{clip.name}: too short, it gives no frames of speech")
+        return speech
+
+    def _hear_test(self, clip: Clip) -> Waveforms:
+        system = self._roster.system
+        speech = self._hear(clip)
+        quality = Quality.of(speech)
+        if system.cannot_judge(quality):
+            raise InputError(
+                f"{clip.name}: {system.channels.describe_lack(quality, self.sample_rate)}. This model cannot tell "
+                "speakers apart in such audio; train one on it, or with --backend t2_masked"
+            )
         return speech
 
     def _to_enrol(self, speech: Waveforms) -> Enrolment:

@@ -20,6 +20,8 @@ NEIGHBOURS = 2
 
 # A band is missing if it lies this far under that of nearly all training speakers.
 MISSING_BAND_DB = 20.0
+# One recording by itself shows its band and its noise less surely, by this much.
+LEEWAY_DB = 3.0
 # Audio grows unfamiliar as its SNR falls from the first to the second of these under `usual_snr`.
 # Past that it is refused, unless its SNR is above `NEVER_NOISY_DB`.
 NOISIER_DB = (2.5, 7.0)
@@ -94,15 +96,22 @@ class Channels(Stateful):
         """Whether the speakers are known to have shared a channel."""
         return len(self.profiles) >= PRIOR_SPEAKERS and not self.are_varied
 
+    def lacks_band(self, quality: Quality, leeway_db: float = 0.0) -> Tensor:
+        """[U]: whether each recording is without a band that the training speech had."""
+        return self._shortfall(quality).amax(1) > MISSING_BAND_DB + leeway_db
+
+    def describe_lack(self, quality: Quality, rate: int) -> str:
+        """For one recording that `lacks_band`."""
+        hertz = float(band_centres(rate)[self._shortfall(quality).argmax()])
+        return (
+            f"it has next to no sound around {hertz:,.0f} Hz, unlike the model's training speech, "
+            "as after a telephone line or upsampling"
+        )
+
     def defect(self, quality: Quality, rate: int, leeway_db: float = 0.0) -> str | None:
         """Why these recordings, taken together, are plainly of another kind: their band or their noise."""
-        lack = self.weakest_spectrum.cpu() - quality.pooled().spectrum[0]
-        if lack.max() > MISSING_BAND_DB + leeway_db:
-            hertz = float(band_centres(rate)[lack.argmax()])
-            return (
-                f"it has next to no sound around {hertz:,.0f} Hz, unlike the model's training speech, "
-                "as after a telephone line or upsampling"
-            )
+        if self.lacks_band(quality.pooled(), leeway_db):
+            return self.describe_lack(quality.pooled(), rate)
         least_snr = min(float(self.usual_snr) - NOISIER_DB[1], NEVER_NOISY_DB)
         if _snr(quality) < least_snr - leeway_db:
             return (
@@ -153,6 +162,13 @@ class Channels(Stateful):
         if not len(quality) or not len(self.profiles):
             return False
         return max(self.unfamiliarity(quality, False), self.pitch_novelty(quality, False)) < FAMILIAR_BELOW
+
+    def _shortfall(self, quality: Quality) -> Tensor:
+        """[U, N_BANDS]: how far each band lies under that of nearly all training speakers, in dB.
+
+        The lowest bands don't count, since they hold little but hum and the deepest voices.
+        """
+        return (self.weakest_spectrum.cpu() - quality.spectrum) * ABOVE_HUM[:N_BANDS]
 
     def _distance(self, quality: Quality, was_trained_on: bool = False, above_hum: bool = False) -> float:
         """As a multiple of the usual one. A speaker who `was_trained_on` is not their own neighbour."""

@@ -18,7 +18,7 @@ from ..runtime.stateful import Stateful, tensor_to_text, text_to_tensor
 from ..scoring import GLM, NORMALISATIONS, Calibration, Normalisation, Scorer
 from . import training
 from .branch import Branch, LeftOut
-from .channels import Channels
+from .channels import LEEWAY_DB, Channels
 from .development import Development, plan_development
 from .speakers import EnrolledInMemory, Gallery
 from .summary import TrainedSystem, summarise
@@ -226,6 +226,12 @@ class System(Stateful):
         for branch, utterances, models in zip(self.branches, features, gallery.models, strict=True):
             columns.append(branch.score(utterances, models, trials, left_out, processes))
         return torch.stack(columns, 1)
+
+    def cannot_judge(self, quality: Quality) -> Tensor:
+        """[U]: the tests that lack a band which the back-ends rely on. Many strangers' would score high."""
+        if all(branch.backend.allows_missing_bands for branch in self.branches):
+            return torch.zeros(len(quality), dtype=torch.bool)
+        return self.channels.lacks_band(quality, LEEWAY_DB)
 
     def features(self, speech: Speech) -> list[Sequence[Tensor]]:
         """For each branch, each utterance's frames or embeddings."""
