@@ -13,11 +13,10 @@ from .peers import MAX_GROUP, PeerEvidence, Peers
 # Fractions of the way from the system's threshold to the own score: with no peer, and with one.
 LONE_FRACTIONS = (0.4, 0.25)
 # A model learns less of the channel from less speech than this, and its own score is the more inflated.
-FULL_ENROLMENT_SECONDS = 20.0
-# The peers' few trials estimate a threshold roughly, and chance must not raise it. So it is taken at this multiple of
-# the rate. Where the channel check is evidence too, it is also lowered by this many standard errors.
-PEER_RATE_FACTOR = 1.5
-PEER_DISCOUNT = 0.4
+FULL_ENROLMENT_SECONDS = 12.0
+# The peers' few trials estimate a threshold roughly. Where the channel check is evidence too, chance must not raise it,
+# so it is lowered by this many standard errors.
+PEER_DISCOUNT = 0.6
 # An own score is a sign of a strange channel from the first to the second of these multiples of the usual one.
 HIGH_OWN_SCORE = (1.15, 1.6)
 # With only N background speakers, 1% of strangers get past this / sqrt(N) of the own score, and at most the maximum.
@@ -59,7 +58,7 @@ class OpenSetRule:
 
     def _from_peers(self, evidence: PeerEvidence, rate: float) -> float:
         deviation = max(evidence.deviation, self._usual_deviation)
-        threshold = evidence.mean + deviation * gaussian_tail(min(PEER_RATE_FACTOR * rate, 0.5))
+        threshold = evidence.mean + deviation * gaussian_tail(rate)
         if self.system.channels.are_alike:
             n_pairs = math.comb(evidence.n_peers + 1, 2)
             threshold -= PEER_DISCOUNT * deviation / math.sqrt(n_pairs)
