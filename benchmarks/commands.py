@@ -23,7 +23,7 @@ def fgmm(*arguments):
 
 
 def our_recipe(data, output):
-    seconds, _ = fgmm("run", "librispeech", "--data_folder", data, "--output_folder", output)
+    seconds, _ = fgmm("run", "librispeech/test", "--data_folder", data, "--output_folder", output)
     return seconds, json.loads(Path(output, "results.json").read_text())["eer"]
 
 
@@ -69,8 +69,14 @@ def recipes(options):
             ours = race(
                 "Whole process, LibriSpeech", contestants, (options.librispeech, name), lambda _, eer: f"EER {eer:.2%}"
             )
-            best = ("--data_folder", options.librispeech, "--output_folder", Path(name, "best"), "--backend", "best")
-            line("", "ours, best", isolated(fgmm, "run", "librispeech", *best), ours)
+            for backend in ("t2_masked", "best"):
+                folders = ("--data_folder", options.librispeech, "--output_folder", Path(name, backend))
+                line(
+                    "",
+                    f"ours, {backend}",
+                    isolated(fgmm, "run", "librispeech/test", *folders, "--backend", backend),
+                    ours,
+                )
         if options.an4:
             data = ("an4", "--data_folder", options.an4, "--output_folder")
             sweep = isolated(fgmm, "compare", *data, Path(name, "sweep"), "--backends", ",".join(BACKENDS))

@@ -1,7 +1,4 @@
-"""Draws masked.png: python docs/draw_masked.py LibriSpeech/dev-clean/1272/128104/1272-128104-0000.flac
-
-That recording is from LibriSpeech (Panayotov et al., CC BY 4.0).
-"""
+"""Draws masked.png, from a synthetic voice or from your own recording: python docs/draw_masked.py [AUDIO]"""
 
 import math
 import sys
@@ -12,6 +9,7 @@ import torch
 
 from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import ColouredNoise, Shortened
+from fgmm_plugin.data.synthetic import Voice
 from fgmm_plugin.frontend import IntervalBands
 from fgmm_plugin.report.figures import panels, save
 
@@ -20,7 +18,11 @@ DB = 10 / math.log(10)  # a natural log of energy, in decibels
 TICKS_HZ = [250, 500, 1000, 2000, 4000, 7000]
 
 frontend = IntervalBands()
-waveform = Shortened(2.0)(audio.read(Path(sys.argv[1]), RATE), RATE)
+if len(sys.argv) > 1:
+    recording = audio.read(Path(sys.argv[1]), RATE)
+else:
+    recording = Voice.number(3).say(1.7, RATE, np.random.default_rng(0))
+waveform = Shortened(2.0)(recording, RATE)
 clean, _ = frontend.analyse(torch.from_numpy(waveform), RATE)
 noisy, _ = frontend.analyse(torch.from_numpy(ColouredNoise(10, 0)(waveform, RATE)), RATE)
 
