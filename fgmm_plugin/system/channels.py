@@ -20,6 +20,8 @@ NEIGHBOURS = 2
 
 # A band is missing if it lies this far under that of nearly all training speakers.
 MISSING_BAND_DB = 20.0
+# A few speakers may all be strong in a band. With N of them, others may lie a further this / N under the weakest.
+FEW_SPEAKERS_DB = 12.0
 # One recording by itself shows its band and its noise less surely, by this much.
 LEEWAY_DB = 3.0
 # Audio grows unfamiliar as its SNR falls from the first to the second of these under `usual_snr`.
@@ -81,8 +83,7 @@ class Channels(Stateful):
         # The enrolled speakers' channel is a known one even if they are few beside the background.
         snrs = [torch.tensor([_snr(speaker) for speaker in group]) for group in groups if group]
         self.usual_snr = torch.cat(snrs).quantile(USUAL_SNR_QUANTILE).minimum(snrs[-1].median())
-        rank = 1 + NEIGHBOURS if len(speakers) >= PRIOR_SPEAKERS else 1
-        self.weakest_spectrum = self.profiles[:, :N_BANDS].kthvalue(rank, dim=0).values
+        self.weakest_spectrum = _weakest(self.profiles[:, :N_BANDS])
 
     @property
     def are_varied(self) -> bool:
@@ -184,6 +185,13 @@ class Channels(Stateful):
 
 def _audible(speakers: Sequence[Quality]) -> list[Quality]:
     return [speaker for speaker in speakers if speaker.is_audible.any()]
+
+
+def _weakest(spectra: Tensor) -> Tensor:
+    """[N_BANDS]: the level that nearly all speakers reach, judging by these [speakers, N_BANDS]."""
+    if len(spectra) < PRIOR_SPEAKERS:
+        return spectra.amin(0) - FEW_SPEAKERS_DB / len(spectra)
+    return spectra.kthvalue(1 + NEIGHBOURS, dim=0).values
 
 
 def _snr(quality: Quality) -> float:
