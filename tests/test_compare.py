@@ -50,7 +50,10 @@ def test_a_sweep_gives_each_runs_figures_with_verdicts(compare, trained, tmp_pat
 
 
 def test_an_interrupted_sweep_resumes_and_shares_its_ubm(compare, no_report, tmp_path, monkeypatch):
-    starts, trainings, start, train = [], [], GMM._start, Experiment.train
+    starts = []
+    trainings = []
+    start = GMM._initialise
+    train = Experiment.train
 
     def interruptible(*arguments):
         trainings.append(1)
@@ -58,7 +61,7 @@ def test_an_interrupted_sweep_resumes_and_shares_its_ubm(compare, no_report, tmp
             raise KeyboardInterrupt
         return train(*arguments)
 
-    monkeypatch.setattr(GMM, "_start", lambda *arguments: (starts.append(1), start(*arguments)))
+    monkeypatch.setattr(GMM, "_initialise", lambda *arguments: (starts.append(1), start(*arguments)))
     monkeypatch.setattr(Experiment, "train", interruptible)
     sweep = ("--backends", "gmm,t2_um,t2_uv", "--seed", 7)
     compare(*sweep).refused("interrupted")

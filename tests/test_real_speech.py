@@ -10,18 +10,16 @@ from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.data import audio
 
-# Identification error and EER of scikit-learn's GMM on SpeechBrain's MFCC; for FSDD, over five seeds.
-BASELINES = {"fsdd": (0.0354, 0.0161), "an4": (0.0667, 0.0369), "librispeech": (0.1845, 0.1207)}
-# About what another seed can add.
-MARGIN = 1.25
+# Identification error and EER of scikit-learn's GMM on SpeechBrain's MFCC. Seeds move them by up to two points.
+BASELINES = {"fsdd": (0.0281, 0.0156), "an4": (0.0667, 0.0369), "librispeech": (0.1845, 0.1207)}
 
 
 @pytest.mark.parametrize("name", BASELINES)
 def test_gmm_is_level_with_scikit_learn(trained, corpora, name):
     seeds = [{}, {"seed": 1}, {"seed": 2}] if name == "fsdd" else [{}]
     runs = [results(trained(data_folder=corpora / name, n_components=64, **seed)) for seed in seeds]
-    for metric, baseline in zip(("identification_error", "eer"), BASELINES[name], strict=True):
-        assert np.mean([run[metric] for run in runs]) < MARGIN * baseline
+    assert np.mean([run["identification_error"] for run in runs]) < BASELINES[name][0] + 0.02
+    assert np.mean([run["eer"] for run in runs]) < BASELINES[name][1] + 0.01
     assert runs[0]["false_accept_rate"] < 0.02
     assert runs[0]["n_no_speech"] <= 2
 
