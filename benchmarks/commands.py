@@ -52,7 +52,7 @@ def write_scores(path):
 
     protocol = all_pairs(1000, 10)
     scores = Scores(
-        protocol, (simulate(protocol, np.random.default_rng(0)) + SEPARATION * protocol.trials.is_target).round(5)
+        protocol, (simulate(protocol, np.random.default_rng(0)) + SEPARATION * protocol.is_target).round(5)
     )
     return fastest(lambda: scores.write(path))
 

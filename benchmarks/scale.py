@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from .harness import frames, isolated, line
@@ -10,22 +11,33 @@ FRAMES_AN_HOUR = 360_000
 ITERATIONS = 2
 
 
+@contextmanager
+def shards(folder, hours):
+    from fgmm_plugin.frontend.store import Shard
+    from fgmm_plugin.runtime.cache import Cache
+    from fgmm_plugin.runtime.files import digest
+
+    with Cache(folder) as cache:
+        yield [Shard(cache, digest(hour)) for hour in range(hours)]
+
+
 def write(folder):
     import torch
 
-    from fgmm_plugin.frontend.store import Part
-
-    for hour in range(100):
-        Part(folder, str(hour)).write([torch.from_numpy(frames(FRAMES_AN_HOUR, 20, hour))])
+    with shards(folder, 100) as hours:
+        for hour, shard in enumerate(hours):
+            shard.write([torch.from_numpy(frames(FRAMES_AN_HOUR, 20, hour))])
     return 0, None
 
 
 def train(folder, hours):
     from fgmm_plugin import GMM
-    from fgmm_plugin.frontend.store import Part, Utterances
+    from fgmm_plugin.frontend.store import Utterances
 
-    marks, stored = [time.perf_counter()], Utterances([Part(folder, str(hour)) for hour in range(hours)])
-    GMM(1024, max_iter=ITERATIONS, tol=0).fit(stored.frames, on_iteration=lambda _: marks.append(time.perf_counter()))
+    model = GMM(1024, max_iter=ITERATIONS, tol=0)
+    with shards(folder, hours) as stored:
+        marks = [time.perf_counter()]
+        model.fit(Utterances(stored).frames, on_iteration=lambda _: marks.append(time.perf_counter()))
     return marks[-1] - marks[0], marks[-1] - marks[-2]
 
 
