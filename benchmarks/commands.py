@@ -51,9 +51,7 @@ def write_scores(path):
     from .coverage import SEPARATION, all_pairs, simulate
 
     protocol = all_pairs(1000, 10)
-    scores = Scores(
-        protocol, (simulate(protocol, np.random.default_rng(0)) + SEPARATION * protocol.is_target).round(5)
-    )
+    scores = Scores(protocol, (simulate(protocol, np.random.default_rng(0)) + SEPARATION * protocol.is_target).round(5))
     return fastest(lambda: scores.write(path))
 
 
