@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_range, one_line
+from ..runtime import hub
 from ..runtime.files import file_digest
 from .encoders import Encoder
 from .training_set import TrainingSet
@@ -17,7 +18,6 @@ MIN_SPEAKERS = 8
 # The networks' dilated convolutions reflect this many frames at the edges.
 MIN_FRAMES = 16
 WEIGHTS = "embedding_model.ckpt"
-HUB_TIMEOUT_SECONDS = 10
 MAX_ERROR_LENGTH = 200
 
 
@@ -113,24 +113,5 @@ class PretrainedNetwork(Network):
         folder = Path(self.source).expanduser()
         if (folder / WEIGHTS).is_file():
             return folder / WEIGHTS
-        looks_like_hub_name = self.source.count("/") == 1 and not self.source.startswith(("/", ".", "~"))
-        if folder.exists() or not looks_like_hub_name:
-            raise InputError(f"{folder}: not a folder that holds {WEIGHTS}")
-        return _download_weights(self.source)
-
-
-def _download_weights(name: str) -> Path:
-    import huggingface_hub as hub
-
-    try:
-        cached = hub.try_to_load_from_cache(name, WEIGHTS)
-        if isinstance(cached, str):
-            return Path(cached)
-        # Asked once first, since the download itself retries for a long time when there is no network.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, WEIGHTS), timeout=HUB_TIMEOUT_SECONDS)
-        return Path(hub.hf_hub_download(name, WEIGHTS))
-    except Exception as error:  # the client's errors have no common base
-        raise InputError(
-            f"could not download {name} ({type(error).__name__}). Put its {WEIGHTS}, from "
-            f"https://huggingface.co/{name}, in a folder and pass --source FOLDER"
-        ) from None
+        hub.check_hub_name(self.source, [WEIGHTS])
+        return hub.cached_file(self.source, WEIGHTS) or hub.download(self.source, WEIGHTS, [WEIGHTS])

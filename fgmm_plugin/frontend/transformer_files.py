@@ -11,6 +11,7 @@ import torch
 from torch.nn.utils import parametrize
 
 from ..errors import InputError, check_choice, one_line
+from ..runtime import hub
 from ..runtime.files import file_digest, read_text
 
 CONFIG = "config.json"
@@ -39,7 +40,6 @@ ARCHITECTURE_KEYS = (
     "num_conv_pos_embedding_groups",
     "num_conv_pos_embeddings",
 )
-HUB_TIMEOUT_SECONDS = 10
 MAX_ERROR_LENGTH = 200
 
 Architecture = dict[str, Any]
@@ -98,28 +98,11 @@ def _locate(source: str) -> tuple[Path, Path | str]:
         if not any(folder.glob("*.safetensors")):
             raise InputError(f"{folder}: has no {WEIGHTS}; pickled weights can run code, so they are not read")
         return folder / CONFIG, folder
-    looks_like_hub_name = source.count("/") == 1 and not source.startswith(("/", ".", "~"))
-    if folder.exists() or not looks_like_hub_name:
-        raise InputError(f"{folder}: not a folder that holds {CONFIG} and {WEIGHTS}")
-    return _locate_on_hub(source)
-
-
-def _locate_on_hub(name: str) -> tuple[Path, Path | str]:
-    """A model that is in the hub's cache needs no network."""
-    import huggingface_hub as hub
-
-    try:
-        cached = hub.try_to_load_from_cache(name, WEIGHTS)
-        if isinstance(cached, str) and Path(cached).with_name(CONFIG).is_file():
-            return Path(cached).with_name(CONFIG), Path(cached).parent
-        # Asked once first, since the download itself retries for a long time when there is no network.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, CONFIG), timeout=HUB_TIMEOUT_SECONDS)
-        return Path(hub.hf_hub_download(name, CONFIG)), name
-    except Exception as error:  # the client's errors have no common base
-        raise InputError(
-            f"could not download {name} ({type(error).__name__}). Put its {CONFIG} and {WEIGHTS}, from "
-            f"https://huggingface.co/{name}, in a folder and pass --source FOLDER"
-        ) from None
+    hub.check_hub_name(source, [CONFIG, WEIGHTS])
+    cached_weights = hub.cached_file(source, WEIGHTS)
+    if cached_weights and cached_weights.with_name(CONFIG).is_file():
+        return cached_weights.with_name(CONFIG), cached_weights.parent
+    return hub.download(source, CONFIG, [CONFIG, WEIGHTS]), source
 
 
 def _configuration(stated: Architecture, n_layers: int) -> Any:
