@@ -140,7 +140,7 @@ def hold_out(segments: Sequence[Segment], every: int) -> tuple[list[Segment], li
     if len(segments) >= 3:
         kept, held_out = _hold_out_files(segments, min(every, len(segments)))
         # Unless one of those files happens to be most of the audio.
-        if _total_seconds(held_out) <= _total_seconds(kept):
+        if total_seconds(held_out) <= total_seconds(kept):
             return kept, held_out
     return _hold_out_ends(segments, every)
 
@@ -166,5 +166,5 @@ def _hold_out_ends(segments: Sequence[Segment], every: int) -> tuple[list[Segmen
     return kept, held_out
 
 
-def _total_seconds(segments: Iterable[Segment]) -> float:
+def total_seconds(segments: Iterable[Segment]) -> float:
     return sum(segment.seconds for segment in segments)

@@ -7,7 +7,7 @@ from statistics import median_high
 from typing import TypeVar
 
 from ..data.corpus import Corpus
-from ..data.segments import Condition, Coverage, Segment, by_speaker, hold_out
+from ..data.segments import Condition, Coverage, Segment, by_speaker, hold_out, total_seconds
 from ..errors import InputError
 
 Item = TypeVar("Item")
@@ -97,7 +97,7 @@ def _choose_development_speakers(corpus: Corpus, background: Speakers) -> Splits
 
 def _stand_ins(corpus: Corpus, background: Speakers) -> Splits:
     """A fifth of the background speakers, each enrolled on as much audio as a real model has."""
-    model_seconds = median_high(_total_seconds(segments) for segments in corpus.models.values())
+    model_seconds = median_high(total_seconds(segments) for segments in corpus.models.values())
     count = min(MAX_TESTED_SPEAKERS, max(2, len(background) // 5))
     splits = {}
     for name in evenly(list(_with_enough_speech(background)), count):
@@ -147,8 +147,4 @@ def _first_seconds(segments: Sequence[Segment], seconds: float) -> list[Segment]
 
 
 def _with_enough_speech(speakers: Speakers) -> Speakers:
-    return {name: segments for name, segments in speakers.items() if _total_seconds(segments) >= MIN_SPEAKER_SECONDS}
-
-
-def _total_seconds(segments: Sequence[Segment]) -> float:
-    return sum(segment.seconds for segment in segments)
+    return {name: segments for name, segments in speakers.items() if total_seconds(segments) >= MIN_SPEAKER_SECONDS}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..data.segments import total_seconds
 from ..scoring import GLM, Calibration
 from .branch import Branch
 from .development import Development
@@ -55,7 +56,7 @@ def summarise(
         score_norm=scorer.score_norm,
         closed_set=scorer.normalisation.is_closed_set,
         training_speakers=len({segment.speaker for segment in plan.training}),
-        training_speech_seconds=round(sum(segment.seconds for segment in plan.training), 1),
+        training_speech_seconds=round(total_seconds(plan.training), 1),
         threshold=calibration.threshold(),
         threshold_note=_threshold_note(calibration, n_pairs, plan.has_background),
         backends=[branch.summary() for branch in branches],
