@@ -18,6 +18,7 @@ from fgmm_plugin.inference import roster
 from fgmm_plugin.inference.model_folder import ModelFolder, own_files
 
 FORMAT_1 = ROOT / "tests/data/format-1"
+STORED = sorted(path.with_suffix("") for path in ROOT.glob("tests/data/format-*/*.json"))
 DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:-25]),
     "emptied": lambda path: path.write_bytes(b""),
@@ -54,14 +55,14 @@ def rewrite_format_1(path, change):
     safetensors.torch.save_file({key: change(key, tensor) for key, tensor in tensors.items()}, path, metadata)
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("*.json")))
-def test_format_1_opens_whole(name, tmp_path):
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_what_an_earlier_release_stored_opens_whole(stored, tmp_path):
     """These folders were made from synthetic voices by the release that defined the format. Never remake them."""
-    expected = json.loads((FORMAT_1 / f"{name}.json").read_text())
-    recognizer = SpeakerRecognizer.from_hparams(shutil.copytree(FORMAT_1 / name, tmp_path / name))
+    expected = json.loads(stored.with_suffix(".json").read_text())
+    recognizer = SpeakerRecognizer.from_hparams(shutil.copytree(stored, tmp_path / "model"))
     found = {speaker: recognizer.verify(speaker, say(0, rate=8000)).score for speaker in recognizer.speakers}
     assert found == pytest.approx(expected["scores"], abs=0.02)
-    recognizer.enroll("voice00", say(0, rate=8000, take=1))
+    recognizer.enroll("voice00", say(0, 2 if stored.parent == FORMAT_1 else 6, rate=8000, take=1))
     assert recognizer.verify("voice00", say(0, rate=8000)).score == pytest.approx(expected["after_adding"], abs=0.02)
 
 

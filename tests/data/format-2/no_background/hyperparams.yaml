@@ -1,0 +1,33 @@
+system: !new:fgmm_plugin.system.System
+  backends: !new:fgmm_plugin.backends.MixtureBackend
+    frontend: !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 12
+      n_bands: 40
+      deltas: 0
+      normalise: none
+      vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 35}
+      scale: mel
+      f_min: 0.0
+      f_max:
+      bandwidth: 0.875
+    estimator: !new:fgmm_plugin.GMM
+      n_components: 8
+      covariance_type: diag
+      init_params: kmeans
+      max_iter: 50
+      tol: 0.001
+      variance_floor: 0.01
+      random_state: 0
+    adapt: auto
+    relevance: 16.0
+    scoring: exact
+    top: 5
+  score_norm: auto
+  cohort_size: 200
+  cohort_top: 50
+  fusion_shrink: 0.02
+  development: []
+  calibration: !new:fgmm_plugin.scoring.Calibration
+    false_accept_rate: 0.01
+    threshold_rule: false_accept_rate
+    by_length: true
