@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from ..errors import InputError, check_range
 from ..mixture.precision import full_precision, full_precision_layers
+from ..mixture.product import product
 from ..runtime.parallel import SINGLE_PROCESS, ProcessGroup
 from ..runtime.stateful import Stateful, tensor_to_text, text_to_tensor
 from .toolkit import Waveform
@@ -110,6 +112,9 @@ class Wav2Vec2(Stateful):
         for layer in network.encoder.layers:
             layer.attention.register_forward_hook(_record)
             layer.register_forward_hook(_record)
+        for module in network.modules():
+            if isinstance(module, torch.nn.Linear) and module.bias is not None:
+                module.forward = partial(_linear, module)  # type: ignore[method-assign]
         self.network = network.to(self.architecture.device)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
@@ -192,6 +197,12 @@ def speech_windows(samples: Tensor) -> list[Tensor]:
 def _frame_levels(window: Tensor) -> Tensor:
     """[samples] -> [frames], in dB."""
     return 10 * window.unfold(0, FRAME, HOP).var(1).clamp(min=MIN_POWER).log10()
+
+
+def _linear(layer: torch.nn.Linear, inputs: Tensor) -> Tensor:
+    """What the layer computes, by the fastest product. That saves a third of the time on some processors."""
+    outputs = product(inputs.flatten(0, -2), layer.weight.T) + layer.bias
+    return outputs.unflatten(0, inputs.shape[:-1])
 
 
 def _record(module: torch.nn.Module, inputs: object, output: Tensor | tuple[Tensor, ...]) -> None:
