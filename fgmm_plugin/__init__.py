@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .inference import SpeakerRecognizer
     from .mixture import FCM, FGMM, GMM, T2FGMM, GustafsonKessel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["FCM", "FGMM", "GMM", "T2FGMM", "GustafsonKessel", "InputError", "SpeakerRecognizer"]
 
 

@@ -9,7 +9,8 @@ module_folders: []  # where else to look for modules that the YAML names, beside
 backend: gmm  # gmm, fgmm, t2_um, t2_uv, best or another in backends/; a YAML file; or a+b to fuse
 frontend: mfcc  # mfcc, gayathri, tran or a YAML file; for the back-ends that take <features>
 seed: 0
-sample_rate: 16000  # or the lowest rate in the data, if that is lower
+sample_rate: 16000
+lowest_rate_wins: true  # all audio is used at the lowest rate in the data, if that is under sample_rate
 conditions: [clean]  # also white:SNR, pink:SNR, babble:SNR, noise:SNR:PATH, telephone, 8khz, short:SECONDS
 device: cpu  # cpu, cuda or cuda:N
 distributed_backend: ""  # under torchrun: gloo on the CPU and nccl on GPUs if empty

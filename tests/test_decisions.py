@@ -6,6 +6,7 @@ import shutil
 import av
 import numpy as np
 import pytest
+import scipy.signal
 import soxr
 import torch
 from helpers import ROOT, results, say, write
@@ -269,3 +270,45 @@ def test_people_from_another_corpus_are_refused_or_told_apart(trained, corpora, 
             accepted(recognizer, ["newcomer"], [others[9] for who, others in sentences.items() if who != name])
         )
     assert sum(rates) / len(sentences) <= 0.03
+
+
+@pytest.fixture(scope="module")
+def lone_newcomers(trained, corpora, an4, tmp_path_factory):
+    """False accepts and rejects of people who are enrolled one at a time in a model of one microphone."""
+    data = tmp_path_factory.mktemp("an4")
+    names = list(an4["enrol"])
+    write_manifest(data / "background.csv", read_manifest(corpora / "an4/background.csv", corpora / "an4"))
+    for part, segments in an4.items():
+        write_manifest(data / f"{part}.csv", [segment for name in names[12:] for segment in segments[name]])
+    model = shutil.copytree(trained(data_folder=data, n_components=64) / "model", data / "model")
+
+    def rates(channel):
+        recognizer = SpeakerRecognizer.from_hparams(model)
+        tests = {name: [channel(test.read(RATE)) for test in an4["test"][name][:3]] for name in names[:12]}
+        strangers, true_speakers = [], []
+        for name, own in tests.items():
+            recognizer.enroll("ana", [channel(segment.read(RATE)) for segment in an4["enrol"][name]], replace=True)
+            strangers += recognizer.verify("ana", [theirs[0] for other, theirs in tests.items() if other != name])
+            true_speakers += recognizer.verify("ana", own)
+        return np.mean(list(map(bool, strangers))), 1 - np.mean(list(map(bool, true_speakers)))
+
+    return rates
+
+
+def test_the_witness_keeps_out_strangers_who_share_a_filter_that_the_channel_check_misses(lone_newcomers, monkeypatch):
+    sections = scipy.signal.butter(8, 6000, fs=RATE, output="sos")
+
+    def filtered(waveform):
+        return scipy.signal.sosfilt(sections, waveform).astype(np.float32)
+
+    with_witness, false_rejects = lone_newcomers(filtered)
+    assert false_rejects < 0.6
+    monkeypatch.setattr("fgmm_plugin.system.witness.knows", lambda _: False)
+    without, _ = lone_newcomers(filtered)
+    assert with_witness < 0.75 * without
+
+
+def test_a_lone_newcomer_on_the_training_channel_gets_in_and_strangers_do_not(lone_newcomers):
+    false_accepts, false_rejects = lone_newcomers(lambda waveform: waveform)
+    assert false_accepts <= 0.03
+    assert false_rejects < 0.5

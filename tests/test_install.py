@@ -6,8 +6,12 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT, results, say, write
+from recordings import ENCODINGS, encode
+
+from fgmm_plugin.data import audio
 
 SOURCES = ["fgmm_plugin", "hparams", "recipes", "setup.cfg", "pyproject.toml", "README.md"]
 
@@ -42,7 +46,7 @@ def install(package, site):
 
 
 def files_in(folder):
-    patterns = ("*.py", "*.yaml", "*.html")
+    patterns = ("*.py", "*.yaml", "*.html", "*.safetensors")
     return {path.relative_to(folder).as_posix() for pattern in patterns for path in folder.rglob(pattern)}
 
 
@@ -57,6 +61,9 @@ def test_a_wheel_holds_every_source_file_and_runs_outside_the_checkout(source, t
     assert files_in(site / "fgmm_plugin") == expected
     run(site / "bin/fgmm", "demo", "--output_folder", "out", cwd=tmp_path, env=environment)
     assert results(tmp_path / "out")["eer"] < 0.3
+    offline = environment | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "no cache")}
+    speech = write(tmp_path / "ana.wav", say(0, 4))
+    assert "Enrolled ana" in run(site / "bin/fgmm", "enroll", "voices", "ana", speech, cwd=tmp_path, env=offline)
 
 
 def test_a_copy_installed_from_git_runs_a_recipe_by_its_name(source, voices, tmp_path):
@@ -79,14 +86,26 @@ def test_a_plain_speechbrain_script_trains_then_recovers(voices, tmp_path):
     assert float(second.split()[-1]) < 0.25
 
 
-def test_the_guides_commands_reach_a_verified_speaker(fgmm, tmp_path, monkeypatch):
+def follow_the_guide(fgmm):
+    """The last output of each kind of command, but for those that download."""
+    commands = re.findall(r"^fgmm ([^#\n]*)", (ROOT / "docs/guide.md").read_text(), re.MULTILINE)
+    return {command.split()[0]: fgmm(*command.split()).ok().out for command in commands if "ready_large" not in command}
+
+
+def test_the_guides_commands_reach_a_verified_speaker(fgmm, corpora, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for voice, name in enumerate(["ben", "chen", "dara", "eli", "femi"]):
-        for take in range(6):
-            write(tmp_path / f"recordings/{name}/{take}.wav", say(voice, 5, take=take))
-    for take, name in enumerate(["ana1.wav", "ana2.mp3", "call.flac"]):
-        write(tmp_path / name, say(60, 10, take=take))
-    commands = re.findall(r"^fgmm (.*)$", (ROOT / "docs/guide.md").read_text(), re.MULTILINE)
-    printed = {command.split()[0]: fgmm(*command.split()).ok().out for command in commands}
+    folders = sorted(corpora.glob("timit-sample/TRAIN/*/*"))
+    ana, ben, chen = ([audio.read(path, 16000) for path in sorted(folder.glob("*.WAV"))] for folder in folders[:3])
+    for name, sentences in {"ben": ben, "chen": chen}.items():
+        for take, sentence in enumerate(sentences):
+            write(tmp_path / f"recordings/{name}/{take}.wav", sentence)
+    files = {"ana1.m4a": ana[:4], "ana2.wav": ana[4:7], "call.webm": ana[7:], "meeting.mp3": ana[7:] + chen[:3]}
+    for name, sentences in files.items():
+        container, codec, rate = ENCODINGS[name.partition(".")[2]]
+        waveform = audio.resample(np.concatenate(sentences), 16000, rate)
+        (tmp_path / name).write_bytes(encode(waveform, container, codec, rate))
+    printed = follow_the_guide(fgmm)
+    assert printed["same"].startswith("the same person")
     assert printed["verify"].startswith("accepted")
-    assert "call.flac: ana" in printed["identify"]
+    assert "call.webm: ana" in printed["identify"]
+    assert {line.split()[7] for line in printed["timeline"].splitlines()} == {"ana", "<NA>"}

@@ -163,7 +163,7 @@ def test_a_run_writes_into_a_folder_whose_name_is_not_utf_8(fgmm, trained, tmp_p
 
 
 def test_every_train_py_takes_the_steps_of_fgmm_run(trained, tmp_path, monkeypatch):
-    scripts = sorted(ROOT.glob("recipes/*/train.py"))
+    scripts = sorted({path.parents[1] / "train.py" for path in ROOT.glob("recipes/*/hparams/*.yaml")})
     assert len({script.read_text() for script in scripts}) == 1
     reference = trained(conditions="clean,white:10")
     monkeypatch.setattr(sys, "argv", ["train.py", str(reference / "hyperparams.yaml"), f"--output_folder={tmp_path}"])
@@ -176,7 +176,7 @@ def test_speaker_folders_with_awkward_names(fgmm, voices, tmp_path):
     for source, name in zip(sorted(voices.glob("enrol/*")), ["José M", "007", "=a.b", "50%"], strict=False):
         shutil.copytree(source, tmp_path / "2024 #1/x=y" / name)
     fgmm("run", "custom", "--data_folder", tmp_path / "2024 #1/x=y", "--output_folder", tmp_path / "no").ok()
-    assert results(tmp_path / "no")["closed_set"]
+    assert results(tmp_path / "no")["backend"] == "ready"
     assert fgmm("speakers", tmp_path / "no/model", "--json").json() == ["007", "50%", "=a.b", "José M"]
     assert fgmm("evaluate", tmp_path / "no/scores.txt", "--json").json()["n_nontarget"] == 12
 

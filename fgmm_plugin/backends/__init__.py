@@ -5,6 +5,8 @@
     masked.py                                  the type-2 back-end for cells with intervals
     embedding.py, comparers.py                 the back-end with a vector for each speaker
     encoders.py, ivector.py, networks.py       where those vectors come from; brain.py trains the networks
+    supervector.py                             vectors from how speech shifts a UBM's components
+    ready.py, view.py, quantised.py            the back-end that ships trained, and its parts
     wav2vec2.py                                vectors from a frozen self-supervised encoder
     ubm.py, subspace.py                        what the mixture back-ends and i-vectors have in common
 
@@ -21,9 +23,12 @@ from .ivector import IVector
 from .masked import MaskedBackend
 from .mixture import MixtureBackend
 from .networks import PretrainedNetwork, TrainedNetwork
+from .ready import ReadyBackend
 from .session import SessionBackend
+from .supervector import Supervector, SupervectorBackend
 from .training_set import TrainingSet
 from .type2 import Type2Backend
+from .view import View
 from .wav2vec2 import Wav2Vec2Backend
 
 __all__ = [
@@ -37,11 +42,15 @@ __all__ = [
     "MaskedBackend",
     "MixtureBackend",
     "PretrainedNetwork",
+    "ReadyBackend",
     "Resemblyzer",
     "SessionBackend",
+    "Supervector",
+    "SupervectorBackend",
     "TrainedNetwork",
     "TrainingSet",
     "Type2Backend",
+    "View",
     "Wav2Vec2Backend",
     "check_backend",
     "full_precision",

@@ -77,7 +77,7 @@ class WhitenedCosine(Cosine):
         """[N, E] -> [N, E]: centred, whitened and of length 1."""
         centred = embeddings.to(self.mean) - self.mean
         blocks = centred.float().unflatten(1, (self.n_blocks, -1))
-        whitened = torch.einsum("nbi,bji->nbj", blocks, self.whitening)
+        whitened = torch.einsum("nbi,bji->nbj", blocks, self.whitening.float())
         return normalize(whitened.flatten(1).double(), dim=-1)
 
     def _whitening(self, centred: Tensor, speakers: Tensor) -> Tensor:

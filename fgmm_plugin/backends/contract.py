@@ -64,6 +64,10 @@ class Backend(Stateful):
         """
         raise NotImplementedError
 
+    def pool(self, features: Tensor) -> Tensor:
+        """One speaker's features [R, W] as they are stored. Override it if fewer rows can stand for them."""
+        return features
+
     def prepare(self, models: Tensor) -> Any:
         """Work on the models [M, ...] that many calls of `score` can share."""
         return models

@@ -58,9 +58,10 @@ class EmbeddingBackend(Backend):
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
         """One utterance's frames [T, D] -> an embedding for each window, [windows, E], on the CPU."""
-        n_windows = math.ceil(len(frames) / (self.window_pieces * self.piece_frames))
-        embeddings = [self.encoder(window) for window in frames.tensor_split(n_windows)]
-        return torch.stack(embeddings).float().cpu()
+        return self.encoder.encode_each(frames.tensor_split(self.count_windows(len(frames)))).float().cpu()
+
+    def count_windows(self, n_frames: int) -> int:
+        return math.ceil(n_frames / (self.window_pieces * self.piece_frames))
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         return torch.stack([self.comparer.project(embeddings).mean(0) for embeddings in speakers])

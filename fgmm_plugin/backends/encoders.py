@@ -4,7 +4,7 @@ import atexit
 import shutil
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -26,6 +26,14 @@ class Encoder(Stateful):
 
     def fit(self, training: TrainingSet) -> None:
         """Learn from the background speech, if there is anything to learn."""
+
+    def fetch(self, prefix: str = "") -> dict[str, Tensor]:
+        """Get whatever weights come from a published model, and return their part of the state."""
+        return {}
+
+    def encode_each(self, windows: Sequence[Tensor]) -> Tensor:
+        """Several stretches of frames, each [T, D] -> [N, E]. Override it if work can be shared among them."""
+        return torch.stack([self(frames) for frames in windows])
 
     def summary(self) -> dict[str, Any]:
         """What results.json says of the training."""

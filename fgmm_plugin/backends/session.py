@@ -49,7 +49,7 @@ class SessionCompensation:
         # With the speaker's shift integrated out, a component tells of the session as if it had fewer frames.
         discounts = self.relevance / (statistics.occupancies + self.relevance)
         factors, _ = factor_posterior(statistics.weighted(discounts), self.loadings, self.grams)
-        return self._without_session(statistics, factors).map_shifts(self.relevance)
+        return statistics.without_factors(factors, self.loadings).map_shifts(self.relevance)
 
     @full_precision
     def prepare(self, models: Tensor) -> PreparedShifts:
@@ -71,17 +71,13 @@ class SessionCompensation:
         for batch in batches(utterances):
             statistics = BaumWelchStatistics.of(self.ubm.estimator, batch)
             factors, cholesky = factor_posterior(statistics, self.loadings, self.grams)
-            compensated = self._without_session(statistics, factors).first_order.flatten(1)
+            compensated = statistics.without_factors(factors, self.loadings).first_order.flatten(1)
             n_frames = statistics.occupancies.sum(1, keepdim=True)
             for set_scores, shifts in zip(scores, sets, strict=True):
                 matches = product(compensated, shifts.supervectors)
                 variances = self._impostor_variances(statistics.occupancies, cholesky, shifts)
                 set_scores.append(matches / (variances * n_frames).sqrt())
         return [torch.cat(set_scores)[..., None] for set_scores in scores]
-
-    def _without_session(self, statistics: BaumWelchStatistics, factors: Tensor) -> BaumWelchStatistics:
-        session_shifts = product(factors, self.loadings.flatten(0, 1).T)
-        return statistics.recentred(session_shifts.view_as(statistics.first_order))
 
     def _impostor_variances(self, occupancies: Tensor, cholesky: Tensor, shifts: PreparedShifts) -> Tensor:
         """The variance of each match, [U, M]: that of an uncompensated one, less what session factors explain."""

@@ -74,6 +74,11 @@ class BaumWelchStatistics:
         """About means that are moved by `shifts` [N, C, D]: F - N shift."""
         return BaumWelchStatistics(self.occupancies, self.first_order - self.occupancies[..., None] * shifts)
 
+    def without_factors(self, factors: Tensor, loadings: Tensor) -> "BaumWelchStatistics":
+        """About means that are moved by loadings [C, D, R] @ factors [N, R]."""
+        shifts = product(factors, loadings.flatten(0, 1).T)
+        return self.recentred(shifts.view_as(self.first_order))
+
     def map_shifts(self, relevance: float) -> Tensor:
         """How far MAP adaptation moves the means, [N, C, D]: F / (N + relevance)."""
         return self.first_order / (self.occupancies + relevance)[..., None]

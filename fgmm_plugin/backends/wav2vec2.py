@@ -37,7 +37,12 @@ class PooledLayers(Encoder):
 
     def fit(self, training: TrainingSet) -> None:
         self.wav2vec2.fetch()
-        self._seen = LRUCache(2 * MAX_WINDOWS)
+        if self._seen is None:
+            self._seen = LRUCache(2 * MAX_WINDOWS)
+
+    def fetch(self, prefix: str = "") -> dict[str, Tensor]:
+        self.wav2vec2.fetch()
+        return self.state_dict(prefix=prefix)
 
     def forward(self, window: Tensor) -> Tensor:
         """[samples] -> [2 * layers * H], on the CPU."""

@@ -1,4 +1,4 @@
-"""The commands that use a model folder."""
+"""The commands that recognise voices."""
 
 import json
 import logging
@@ -17,14 +17,24 @@ logger = logging.getLogger(__name__)
 # Exit statuses, as grep's. With --json the decision is in the output, and any decision exits with 0.
 YES = 0
 NO = 1
+# RTTM's word for an empty field, here an unknown speaker.
+NOT_AVAILABLE = "<NA>"
 
 
 def declare(commands: Commands) -> None:
     """Add this module's commands, with their arguments."""
-    parser = _add_model_command(commands, enroll, "add a speaker to a model, or audio to a speaker")
+    parser = commands.add(same, "decide whether two recordings are of one person")
+    parser.add_argument("first", help="a recording")
+    parser.add_argument("second", help="another")
+    parser.add_argument("--model", default="ready", help="ready (default), ready_large or a model folder")
+    _add_loading_options(parser)
+    _add_decision_options(parser)
+
+    parser = _add_model_command(commands, enroll, "add a speaker, or audio to one; a new folder gets the ready model")
     parser.add_argument("speaker")
     parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
     parser.add_argument("--replace", action="store_true", help="forget the speaker's earlier audio")
+    parser.add_argument("--ready", metavar="NAME", help="for a new folder: ready (default) or ready_large")
 
     parser = _add_model_command(commands, verify, "decide whether a recording is of a speaker")
     parser.add_argument("speaker")
@@ -33,6 +43,11 @@ def declare(commands: Commands) -> None:
 
     parser = _add_model_command(commands, identify, "name the speaker of each recording, or say unknown")
     parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
+    parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
+    _add_decision_options(parser)
+
+    parser = _add_model_command(commands, timeline, "say which enrolled speaker talks when, as RTTM")
+    parser.add_argument("audio")
     parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
     _add_decision_options(parser)
 
@@ -45,10 +60,14 @@ def declare(commands: Commands) -> None:
 
 def _add_model_command(commands: Commands, function: Command, purpose: str) -> Parser:
     parser = commands.add(function, purpose)
-    parser.add_argument("model", type=Path, help="a run's model folder")
+    parser.add_argument("model", type=Path, help="a folder that enroll made, or a run's model folder")
+    _add_loading_options(parser)
+    return parser
+
+
+def _add_loading_options(parser: Parser) -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--trust", action="store_true", help="allow a model that names third-party code")
-    return parser
 
 
 def _add_decision_options(parser: Parser) -> None:
@@ -56,14 +75,50 @@ def _add_decision_options(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def same(options: Namespace) -> int:
+    from ..inference.recognizer import SpeakerRecognizer
+    from ..system.ready_made import READY_MODELS
+
+    if options.model in READY_MODELS:
+        recognizer = SpeakerRecognizer.ready(model=options.model, device=options.device)
+    else:
+        recognizer = _open(options)
+    result = recognizer.verify_files(options.first, options.second, options.false_accept_rate)
+    score = float(result.score)
+    if options.json:
+        print(json.dumps({"score": score, "accepted": bool(result)}))
+        return YES
+    print(f"{'the same person' if result else 'not shown to be the same person'}: score {score:.2f}")
+    return YES if result else NO
+
+
 def enroll(options: Namespace) -> None:
     from ..data.manifests import clean_name
+    from ..inference.ready_folder import is_vacant
+    from ..inference.recognizer import SpeakerRecognizer
+    from ..inference.results import ENOUGH_SECONDS
 
-    recognizer = _open(options)
+    is_new = is_vacant(options.model.expanduser())
+    if is_new:
+        # Tried in memory first, so that refused audio leaves no folder behind.
+        SpeakerRecognizer.ready(model=options.ready, device=options.device).enroll(options.speaker, options.audio)
+    if is_new or options.ready:
+        recognizer = SpeakerRecognizer.ready(options.model, options.ready, options.device)
+    else:
+        recognizer = _open(options)
     adds_audio = clean_name(options.speaker) in recognizer.speakers and not options.replace
-    recognizer.enroll(options.speaker, options.audio, replace=options.replace)
-    action = "Added audio to" if adds_audio else "Enrolled"
-    print(f"{action} {options.speaker}. {recognizer.threshold_note}")
+    speech = recognizer.enroll(options.speaker, options.audio, replace=options.replace)
+
+    if is_new:
+        print(f"Made {options.model} from the {options.ready or 'ready'} model.")
+    found = f"{speech.seconds:.1f} s of speech"
+    if adds_audio:
+        print(f"Added audio to {options.speaker}: {found}, {speech.total_seconds:.1f} s in all.")
+    else:
+        print(f"Enrolled {options.speaker} from {found}.")
+    if not speech.is_enough:
+        print(f"More is needed: under {ENOUGH_SECONDS:g} s, they will often be rejected. Enrol them again to add some.")
+    print(recognizer.threshold_note)
 
 
 def verify(options: Namespace) -> int:
@@ -102,6 +157,21 @@ def identify(options: Namespace) -> int:
         raise InputError("; ".join(dict.fromkeys(problems)))
     all_named = all(answer["speaker"] is not None for answer in answers)
     return YES if all_named or options.json else NO
+
+
+def timeline(options: Namespace) -> None:
+    from ..data.trial_lists import escape_name
+
+    turns = _open(options).timeline(
+        options.audio, false_accept_rate=options.false_accept_rate, closed_set=options.closed_set
+    )
+    if options.json:
+        print(json.dumps([asdict(turn) for turn in turns], indent=2))
+        return
+    recording = escape_name(Path(options.audio).stem)
+    for turn in turns:
+        speaker = NOT_AVAILABLE if turn.speaker is None else escape_name(turn.speaker).replace("<", "%3C")
+        print(f"SPEAKER {recording} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> {speaker} <NA> <NA>")
 
 
 def speakers(options: Namespace) -> None:

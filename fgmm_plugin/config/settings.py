@@ -28,6 +28,19 @@ DEBUG_LIMITS = {
     "epochs": "debug_epochs",
     "steps": "debug_batches",
 }
+CHOSEN_BY_HAND = (
+    "backend",
+    "corpus",
+    "prepare",
+    "model",
+    "system",
+    "sample_rate",
+    "score_norm",
+    "cohort_size",
+    "threshold_rule",
+    "calibrate_by_length",
+    "development",
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +62,18 @@ class Settings:
         lenient: for a sweep, where a setting need only suit one system: note it in `idle` and go on.
         """
         path = find_recipe(str(recipe))
+        settings = cls._merge(path, overrides or {}, lenient)
+        suggested = None if lenient else settings._suggested_backend()
+        if suggested:
+            # A setting that the suggested back-end has no use for shows that the user means the default one.
+            with suppress(InputError):
+                return cls._merge(path, {"backend": suggested, **(overrides or {})}, lenient)
+        return settings
+
+    @classmethod
+    def _merge(cls, path: Path, overrides: Mapping[str, Any], lenient: bool) -> "Settings":
         files = read_recipe(path)
-        changes = from_overrides(overrides or {})
+        changes = from_overrides(overrides)
         document = merge(files, changes)
         _allow_imports(document, path)
         idle = _idle(document, files)
@@ -104,6 +127,13 @@ class Settings:
         """The path under `key`, or `default` if that is empty."""
         value = self[key]
         return Path(str(value)).expanduser() if value else default
+
+    def _suggested_backend(self) -> str | None:
+        """What the recipe suggests for this data, unless a change says what to run, or how to train or prepare it."""
+        changed = {change.path[0] for change in self.document.changes}
+        if "suggested_backend" not in self.nodes or not changed.isdisjoint(CHOSEN_BY_HAND):
+            return None
+        return str(self["suggested_backend"](self["data_folder"], self["background_list"]))
 
     def _make_repeatable(self) -> None:
         """So that `text` means the same in another working folder."""

@@ -116,8 +116,8 @@ class RandomChannel:
 
     def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
         random = _seeded_by(waveform, self.copy, tuple(self.snr))
-        microphone = _microphone_response(rate, self.spread, random)
-        room = _room_response(rate, random)
+        microphone = microphone_response(rate, self.spread, random)
+        room = room_response(rate, random)
         response = scipy.signal.fftconvolve(microphone, room).astype(np.float32)
 
         convolve = scipy.signal.oaconvolve if len(waveform) > LOOP_SECONDS * rate else scipy.signal.fftconvolve
@@ -269,7 +269,7 @@ def _random_curve(rate: int, spread: float, random: np.random.Generator) -> tupl
     return frequencies, decibels
 
 
-def _microphone_response(rate: int, spread: float, random: np.random.Generator) -> np.ndarray:
+def microphone_response(rate: int, spread: float, random: np.random.Generator) -> np.ndarray:
     """A linear-phase filter of 16 ms with a random frequency response. It delays by half its length."""
     taps = 2 * (rate // 125)
     frequencies, decibels = _random_curve(rate, spread, random)
@@ -277,7 +277,7 @@ def _microphone_response(rate: int, spread: float, random: np.random.Generator) 
     return np.roll(zero_phase, taps // 2) * np.hanning(taps)
 
 
-def _room_response(rate: int, random: np.random.Generator) -> np.ndarray:
+def room_response(rate: int, random: np.random.Generator) -> np.ndarray:
     """The direct sound and, from 3 ms on, noise that falls by 60 dB in the reverberation time, cut at half of it."""
     reverberation_time = random.uniform(0.1, 0.5)
     time = np.arange(round(reverberation_time * rate / 2)) / rate

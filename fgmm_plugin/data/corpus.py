@@ -141,7 +141,8 @@ class Corpus:
             raise InputError(
                 f"all audio to enrol and test is of {self.test[0].speaker!r}, so there is no impostor to test against; "
                 f"add at least {MIN_BACKGROUND_FOR_ONE} other people as background speakers "
-                f"(there are {n_background}), in a background/ folder or with --background_list"
+                f"(there are {n_background}), in a background/ folder or with --background_list. "
+                "To recognise one person without measuring errors, use fgmm enroll"
             )
         corpus, strangers = self.withhold(min(max(1, n_background // 5), MAX_STRANGERS))
         logger.warning(

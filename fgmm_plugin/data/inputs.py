@@ -36,22 +36,23 @@ class Clip:
     source: audio.Source | np.ndarray  # [samples] or [samples, channels]
     rate: int  # of an array
 
-    def read(self, model_rate: int) -> np.ndarray:
-        """float32 [samples] at `model_rate`."""
+    def read(self, model_rate: int, lowest_rate: int | None = None) -> np.ndarray:
+        """float32 [samples] at `model_rate`. Audio under `lowest_rate`, by default the model's, is refused."""
+        lowest_rate = lowest_rate or model_rate
         if not isinstance(self.source, np.ndarray):
-            self._check_band(audio.sample_rate(self.source), model_rate)
+            self._check_band(audio.sample_rate(self.source), lowest_rate)
             return audio.read(self.source, model_rate)
         audio.check_size(self.name, len(self.source), self.rate)
-        self._check_band(self.rate, model_rate)
+        self._check_band(self.rate, lowest_rate)
         # torch takes only arrays that are contiguous and writable.
         samples = np.require(audio.mono(self.source, self.name), requirements=["C", "W"])
         return audio.resample(samples, self.rate, model_rate)
 
-    def _check_band(self, rate: int, model_rate: int) -> None:
-        if rate < model_rate:
+    def _check_band(self, rate: int, lowest_rate: int) -> None:
+        if rate < lowest_rate:
             raise InputError(
-                f"{self.name}: its sample rate of {rate} Hz lacks part of the band of this {model_rate} Hz model; "
-                f"for such audio, train a model with --sample_rate {rate}"
+                f"{self.name}: its sample rate of {rate} Hz lacks part of the band of this model, which needs "
+                f"{lowest_rate} Hz; for such audio, train a model with --sample_rate {rate}"
             )
 
 

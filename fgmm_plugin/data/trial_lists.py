@@ -62,8 +62,8 @@ def read_scores_for(trials: Trials, path: Path) -> np.ndarray:
 def write_score_file(path: Path, trials: Trials, scores: np.ndarray) -> None:
     """Write a line `model test label score` for each of N trials and its score [N]."""
     columns = {
-        "model": pl.Series(map(_escape, trials.model_names)).gather(trials.models),
-        "test": pl.Series(map(_escape, trials.test_names)).gather(trials.tests),
+        "model": pl.Series(map(escape_name, trials.model_names)).gather(trials.models),
+        "test": pl.Series(map(escape_name, trials.test_names)).gather(trials.tests),
         "label": trials.is_target.astype(np.int8),
         "score": scores,
     }
@@ -72,7 +72,7 @@ def write_score_file(path: Path, trials: Trials, scores: np.ndarray) -> None:
         pl.DataFrame(columns).write_csv(file, separator=SPACE, include_header=False, quote_style="never")
 
 
-def _escape(name: str) -> str:
+def escape_name(name: str) -> str:
     """A name as one word, and as text to a spreadsheet: separators, % and a leading = + - @ # become %XX."""
 
     def encoded(found: re.Match[str]) -> str:

@@ -63,7 +63,9 @@ class Experiment:
     """
 
     def __init__(self, job: Job, corpus: Corpus) -> None:
-        rate = _common_rate(corpus, job.settings["sample_rate"])
+        rate = job.settings["sample_rate"]
+        if job.settings["lowest_rate_wins"]:
+            rate = _common_rate(corpus, rate)
         self.conditions: dict[str, Condition | None]
         self.corpus, self.conditions = prepare_conditions(corpus, condition_names(job.settings), rate)
         self.store = StoredSpeech([], rate, job.cache, job.processes)

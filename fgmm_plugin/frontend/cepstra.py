@@ -28,6 +28,7 @@ class Cepstra:
     sample_rate: audio is resampled to it; None takes the audio as it comes.
     deltas: 1 appends slopes, and 2 their slopes too; they are taken before the VAD drops frames.
     normalise: "none", "mean" or "mean_variance", over the utterance's kept frames.
+    c0: puts c0 first, less its mean over the kept frames, so that gain still doesn't show.
     """
 
     n_coefficients: int | None = 20
@@ -44,6 +45,7 @@ class Cepstra:
     mask: NoiseMask | None = None
     sample_rate: int | None = None
     bandwidth: float = 1.0
+    c0: bool = False
 
     def __post_init__(self) -> None:
         check_range("n_bands", self.n_bands, 2, 512, whole=True)
@@ -73,13 +75,17 @@ class Cepstra:
 
         log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
         features = [log_energies @ _cosine_transform(self.n_bands, self.n_coefficients)]
+        if self.c0:
+            levels = log_energies.sum(1, keepdim=True) / self.n_bands**0.5
+            features = [torch.cat([levels - levels[keep].mean(), *features], 1)]
         for _ in range(self.deltas):
             features.append(F.compute_deltas(features[-1].T).T)
         return self._normalised(torch.cat(features, 1)[keep])
 
     @property
     def n_features(self) -> int:
-        return (self.n_coefficients or self.n_bands) * (1 + self.deltas)
+        n_static = (self.n_coefficients or self.n_bands) + int(self.c0)
+        return n_static * (1 + self.deltas)
 
     def grid(self, rate: int) -> Grid:
         return Grid.of(rate, self.frame_ms, self.hop_ms)

@@ -92,6 +92,16 @@ class Quality:
         return self.profile[:, :N_BANDS]
 
     @property
+    def noise_floor(self) -> Tensor:
+        """[U, N_BANDS], on the scale of `spectrum`."""
+        return self.profile[:, N_BANDS : 2 * N_BANDS]
+
+    @property
+    def deviations(self) -> Tensor:
+        """[U, N_BANDS]: how much each band varies over the active frames, in dB."""
+        return self.profile[:, 2 * N_BANDS :]
+
+    @property
     def profile(self) -> Tensor:
         """[U, 3 * N_BANDS]: that spectrum, the noise floor on the same scale, and each band's deviation."""
         return self.measures[:, 5:]

@@ -41,6 +41,9 @@ MIN_FILLED_HZ = 500.0
 FILLED_RANGE_DB = 50.0
 FIRST_BIN_ABOVE_HUM = 5
 MIN_BEEP_WINDOWS = 3
+# Speech is every window that is this likely, with so many on either side.
+SPEECH_PROBABILITY = 0.3
+MARGIN_WINDOWS = 2
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,17 @@ def holds_speech(waveform: Tensor, rate: int) -> bool:
     # A long recording is heard only as far as its first speech.
     stretches = waveform.split(STRETCH_SECONDS * rate)
     return any(_is_convincing(speech_probabilities(_prepared(stretch, rate))) for stretch in stretches)
+
+
+def speech_mask(samples: Tensor) -> Tensor:
+    """[samples] at 16 kHz -> for each window of 32 ms, whether it is speech or lies beside it."""
+    probabilities = speech_probabilities(_prepared(samples, RATE))
+    return max_pool1d(probabilities[None], 2 * MARGIN_WINDOWS + 1, 1, MARGIN_WINDOWS)[0] >= SPEECH_PROBABILITY
+
+
+def without_pauses(samples: Tensor) -> Tensor:
+    """[samples] at 16 kHz -> those of them that are speech, end to end."""
+    return samples[speech_mask(samples).repeat_interleave(WINDOW)[: len(samples)]]
 
 
 def without_beeps(waveform: Tensor, rate: int) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.audio import resample
 from ..data.segments import Condition, Recording, Segment
 from ..runtime.cache import Cache
 from ..runtime.files import digest
@@ -48,13 +49,19 @@ class Speech(Protocol):
 
 @dataclass(frozen=True)
 class Waveforms:
-    """`Speech` in memory, each waveform [samples] at `rate`. Each extractor runs on it once."""
+    """`Speech` in memory, each waveform [samples] at `rate`. Each extractor and encoder runs on it once."""
 
     waveforms: Sequence[np.ndarray]
     rate: int
     processes: ProcessGroup = SINGLE_PROCESS
     # By the extractor's ID. The extractor is kept too, so that no other object can take that ID.
     _extracted: dict[int, tuple[Extractor, list[Tensor]]] = field(default_factory=dict, init=False)
+    _encoded: dict[Encoder, list[Tensor]] = field(default_factory=dict, init=False)
+
+    def at_rate(self, rate: int) -> Self:
+        if rate == self.rate:
+            return self
+        return replace(self, waveforms=[resample(waveform, self.rate, rate) for waveform in self.waveforms], rate=rate)
 
     def under(self, condition: Condition | None) -> Self:
         if condition is None:
@@ -65,7 +72,9 @@ class Waveforms:
         return [self._frames(extractor) for extractor in extractors]
 
     def encode(self, extractor: Extractor, encoder: Encoder) -> list[Tensor]:
-        return _encode_each(self._frames(extractor), encoder)
+        if encoder not in self._encoded:
+            self._encoded[encoder] = _encode_each(self._frames(extractor), encoder)
+        return self._encoded[encoder]
 
     def _frames(self, extractor: Extractor) -> list[Tensor]:
         if id(extractor) not in self._extracted:

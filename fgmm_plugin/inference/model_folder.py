@@ -37,6 +37,7 @@ METADATA_FILE = "model.json"
 HYPERPARAMS_FILE = "hyperparams.yaml"
 STATE_FILE = "system.safetensors"
 NAMES_FILE = "speaker-names.json"
+LOCK_FILE = ".lock"
 SPEAKERS_FOLDER = "speakers"
 SYSTEM_FILES = (HYPERPARAMS_FILE, STATE_FILE)
 # What reading a damaged file, or computing with its content, can raise.
@@ -182,7 +183,7 @@ class ModelFolder:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Hold the lock that enrolment, removal and a rerun's swap share. `path` need not hold a model yet."""
-    lock = FileLock(path / ".lock")
+    lock = FileLock(path / LOCK_FILE)
     try:
         lock.acquire()
     except OSError as error:

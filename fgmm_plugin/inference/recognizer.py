@@ -1,8 +1,6 @@
 """Enrolling, verifying and identifying with a trained system."""
 
-import hashlib
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,54 +9,78 @@ from speechbrain.dataio.preprocess import AudioNormalizer
 from speechbrain.inference.interfaces import Pretrained
 from torch import Tensor
 
-from ..data.inputs import Clip, as_clip, as_clips
+from ..data.inputs import as_clip, as_clips
 from ..data.manifests import clean_name
 from ..data.trials import Trials
 from ..errors import InputError
-from ..frontend.quality import Quality
-from ..frontend.silero import holds_speech, without_beeps
 from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
 from ..system import Gallery, Safeguards, Speaker
-from ..system.channels import LEEWAY_DB
+from ..system.ready_made import ready_system
 from ..system.speakers import EnrolledInMemory
+from ..system.summary import summarise_ready_made
+from .enrolment import make_speaker, speech_seconds
+from .hearing import Hearing
+from .memory_roster import MemoryRoster
 from .model_folder import ModelFolder
-from .results import Batch, Identification, Interval, PairVerification, Verification
-from .roster import Enrolment, Roster
+from .ready_folder import open_ready_folder
+from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
+from .roster import Roster
+from .timeline import find_stretches, join_turns, speech_cells
 
 logger = logging.getLogger(__name__)
 
-# A recording with this much speech shows its band and its noise by itself.
-SELF_EVIDENT_SECONDS = 2.0
 # The first recording of `verify_files` is enrolled under this name, which no speaker can have.
 UNNAMED = ""
+# Turns are found with a lenient threshold, since a window is short. Each is then decided whole, at the stated rate.
+TURN_FINDING_RATE = 0.2
+WINDOWS_AT_ONCE = 256
 
 
 class SpeakerRecognizer(Pretrained):
-    """Scores are calibrated log-likelihood ratios, the same as the recipe's.
+    """Scores are calibrated log-likelihood ratios, the same as the recipe's. Make one by `ready` or `from_hparams`.
 
     Audio is a path, bytes, a file object, an array or a tensor. A list or a folder of them gives a list of results.
     Arrays are taken to be at `sample_rate`, by default the model's. Audio that is refused raises `InputError`.
     """
 
-    def __init__(self, folder: ModelFolder, device: str = "cpu", trust: bool = False) -> None:
-        system = folder.load_system(trust)
-        hparams = {"sample_rate": folder.sample_rate, "audio_normalizer": AudioNormalizer(folder.sample_rate)}
-        super().__init__({"system": system}, hparams, {"device": str(find_device(device))})
-        self.sample_rate = folder.sample_rate
-        self.threshold_note = folder.metadata.get("threshold_note", "")
-        self._roster = Roster(folder, system)
+    def __init__(self, roster: Roster | MemoryRoster, sample_rate: int, threshold_note: str, device: str) -> None:
+        hparams = {"sample_rate": sample_rate, "audio_normalizer": AudioNormalizer(sample_rate)}
+        super().__init__({"system": roster.system}, hparams, {"device": str(find_device(device))})
+        self.sample_rate = sample_rate
+        self.threshold_note = threshold_note
+        self._roster = roster
+        self._hearing = Hearing(roster.system, sample_rate)
+
+    @classmethod
+    def ready(
+        cls, folder: str | Path | None = None, model: str | None = None, device: str = "cpu"
+    ) -> "SpeakerRecognizer":
+        """A model that ships trained. It opens `folder`, or makes it; with none, speakers are kept in memory.
+
+        model: "ready" or "ready_large". By default, the one that the folder holds, or else "ready".
+        """
+        if folder is not None:
+            return cls._of_folder(open_ready_folder(Path(folder).expanduser().absolute(), model), device)
+        system = ready_system(model or "ready")
+        summary = summarise_ready_made(system)
+        return cls(MemoryRoster(system), summary.sample_rate, summary.threshold_note, device)
 
     @classmethod
     def from_hparams(
         cls, source: str | Path, run_opts: Any = None, savedir: Any = None, trust: bool = False
     ) -> "SpeakerRecognizer":
-        """Open a recipe's `model` folder, in place: nothing is fetched, so `savedir` has no use.
+        """Open a model folder, in place: nothing is fetched, so `savedir` has no use.
 
         trust: allow classes from outside this package, which can run any code.
         """
         device = run_opts.get("device") if isinstance(run_opts, dict) else getattr(run_opts, "device", None)
-        return cls(ModelFolder(Path(source).expanduser().absolute()), str(device or "cpu"), trust)
+        return cls._of_folder(ModelFolder(Path(source).expanduser().absolute()), str(device or "cpu"), trust)
+
+    @classmethod
+    def _of_folder(cls, folder: ModelFolder, device: str, trust: bool = False) -> "SpeakerRecognizer":
+        roster = Roster(folder, folder.load_system(trust))
+        return cls(roster, folder.sample_rate, folder.metadata.get("threshold_note", ""), device)
 
     @property
     def speakers(self) -> list[str]:
@@ -69,15 +91,19 @@ class SpeakerRecognizer(Pretrained):
         return self._roster.problems()
 
     @torch.no_grad()
-    def enroll(self, speaker: str, audio: Any, sample_rate: int | None = None, replace: bool = False) -> None:
-        """Store a speaker in the model folder. Audio is added to what they have, unless `replace` is set."""
+    def enroll(self, speaker: str, audio: Any, sample_rate: int | None = None, replace: bool = False) -> EnrolledSpeech:
+        """Store a speaker. Audio is added to what they have, unless `replace` is set."""
+        system = self._roster.system
         name = _checked_name(speaker)
         clips, _ = as_clips(audio, sample_rate or self.sample_rate)
-        recordings = [self._to_enrol(self._hear(clip)) for clip in clips]
-        self._check_channel(clips, recordings)
-        self._roster.add(name, recordings, replace)
+        recordings = [self._hearing.enrolment(clip, self._hearing.speech(clip)) for clip in clips]
+        self._hearing.check_channel(clips, recordings)
+        enrolled = self._roster.add(name, recordings, replace)
         if warning := self._roster.safeguards().warning(name):
             logger.warning("%s", warning)
+        distinct = {recording.digest: recording for recording in recordings}.values()
+        seconds = sum(speech_seconds(system, recording.features, recording.quality) for recording in distinct)
+        return EnrolledSpeech(seconds, max(seconds, speech_seconds(system, enrolled.features, enrolled.quality)))
 
     def remove(self, speaker: str) -> None:
         self._roster.remove(_checked_name(speaker))
@@ -93,9 +119,9 @@ class SpeakerRecognizer(Pretrained):
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = Batch()
         for clip in clips:
-            speech = self._hear_test(clip)
-            score = float(self._scores(speech, gallery)[index])
-            threshold = _threshold(self._roster.safeguards(), name, speech, false_accept_rate)
+            speech = self._hearing.test(clip)
+            score = float(self._scores(speech, gallery)[0, index])
+            threshold = _threshold(self._roster.safeguards(), name, speech, score, false_accept_rate)
             results.append(Verification(score, score >= threshold, threshold, self._interval(speech, gallery, index)))
         return results if is_batch else results[0]
 
@@ -112,14 +138,7 @@ class SpeakerRecognizer(Pretrained):
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = Batch()
         for clip in clips:
-            speech = self._hear_test(clip)
-            scores = self._scores(speech, gallery)
-            index = int(scores.argmax())
-            score = float(scores[index])
-            nearest = gallery.names[index]
-            threshold = _threshold(self._roster.safeguards(), nearest, speech, false_accept_rate, len(gallery.names))
-            speaker = nearest if closed_set or score >= threshold else None
-            results.append(Identification(speaker, score, nearest, threshold, self._interval(speech, gallery, index)))
+            results.append(self._identify(self._hearing.test(clip), gallery, false_accept_rate, closed_set))
         return results if is_batch else results[0]
 
     @torch.no_grad()
@@ -127,75 +146,76 @@ class SpeakerRecognizer(Pretrained):
         """Are two recordings of one speaker? The score and the decision, as SpeechBrain gives them."""
         system = self._roster.system
         first_clip = as_clip(path_x, self.sample_rate)
-        first = self._hear(first_clip)
-        recording = self._to_enrol(first)
-        self._check_channel([first_clip], [recording])
-        second = self._hear_test(as_clip(path_y, self.sample_rate))
+        first = self._hearing.speech(first_clip)
+        recording = self._hearing.enrolment(first_clip, first)
+        self._hearing.check_channel([first_clip], [recording])
+        second = self._hearing.test(as_clip(path_y, self.sample_rate))
 
-        speakers = [self._roster.train(UNNAMED, [recording])]
+        speakers = [make_speaker(system, UNNAMED, [recording])]
         if system.normalisation.is_closed_set:
             speakers += self._other_speakers(first)
         enrolled = EnrolledInMemory.of(speakers)
-        score = self._scores(second, enrolled.gallery())[:1]
-        threshold = _threshold(Safeguards(system, enrolled, self.sample_rate), UNNAMED, second, false_accept_rate)
+        score = self._scores(second, enrolled.gallery())[0, :1]
+        safeguards = Safeguards(system, enrolled, self.sample_rate)
+        threshold = _threshold(safeguards, UNNAMED, second, float(score), false_accept_rate)
         return PairVerification(score, score >= threshold)
+
+    @torch.no_grad()
+    def timeline(
+        self,
+        audio: Any,
+        sample_rate: int | None = None,
+        false_accept_rate: float | None = None,
+        closed_set: bool = False,
+    ) -> list[Turn]:
+        """Who speaks when in one recording. Each turn is named as `identify` would name it."""
+        system = self._roster.system
+        rate = self.sample_rate
+        gallery = self._roster.gallery()
+        clip = as_clip(audio, sample_rate or rate)
+        whole = self._hearing.decode(clip)
+        [waveform] = whole.waveforms
+        lenient_threshold = system.calibration.threshold(TURN_FINDING_RATE)
+        cells = speech_cells(waveform, rate)
+        if not cells:
+            raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
+        self._hearing.check_can_judge(clip, whole)
+
+        scores = []
+        for first in range(0, len(cells), WINDOWS_AT_ONCE):
+            windows = [cell.window.of(waveform, rate) for cell in cells[first : first + WINDOWS_AT_ONCE]]
+            scores.append(self._scores(Waveforms(windows, rate), gallery))
+        margins = torch.cat(scores) - lenient_threshold
+
+        turns = []
+        for span in find_stretches(cells, margins):
+            speech = Waveforms([span.of(waveform, rate)], rate)
+            is_named = self._hearing.can_score(speech)
+            speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if is_named else None
+            turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
+        return join_turns(turns)
 
     def forward(self, audio: Any) -> Any:
         return self.identify(audio)
 
-    def _hear(self, clip: Clip) -> Waveforms:
-        """Decode a recording, and refuse it unless it holds speech."""
-        speech = Waveforms([clip.read(self.sample_rate)], self.sample_rate)
-        if not Quality.of(speech).is_audible[0]:
-            raise InputError(f"{clip.name}: silent or too short")
-        waveform = torch.from_numpy(speech.waveforms[0])
-        if not holds_speech(waveform, self.sample_rate):
-            raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
-        muted = without_beeps(waveform, self.sample_rate)
-        if muted is not waveform:
-            speech = Waveforms([muted.numpy()], self.sample_rate)
-        for branch in self._roster.system.branches:
-            [[frames]] = speech.extract(branch.frontend)
-            if not len(frames):
-                raise InputError(f"{clip.name}: too short, it gives no frames of speech")
-        return speech
-
-    def _hear_test(self, clip: Clip) -> Waveforms:
-        system = self._roster.system
-        speech = self._hear(clip)
-        quality = Quality.of(speech)
-        if system.cannot_judge(quality):
-            raise InputError(
-                f"{clip.name}: {system.channels.describe_lack(quality, self.sample_rate)}. This model cannot tell "
-                "speakers apart in such audio; train one on it, or with --backend t2_masked"
-            )
-        return speech
-
-    def _to_enrol(self, speech: Waveforms) -> Enrolment:
-        digest = hashlib.sha256(speech.waveforms[0].tobytes()).hexdigest()[:16]
-        features = [branch.enrolment_features(speech, [[0]])[0] for branch in self._roster.system.branches]
-        return Enrolment(digest, features, Quality.of(speech))
-
-    def _check_channel(self, clips: Sequence[Clip], recordings: Sequence[Enrolment]) -> None:
-        """Refuse to make a model that any stranger on the same channel would match."""
-        channels = self._roster.system.channels
-        together = Quality.join([recording.quality for recording in recordings])
-        if cause := channels.mismatch(together, self.sample_rate):
-            source = clips[0].name if len(clips) == 1 else f"{clips[0].name} and the rest"
-            raise _unlike_training(source, cause)
-        for clip, recording in zip(clips, recordings, strict=True):
-            is_self_evident = recording.quality.seconds[0] >= SELF_EVIDENT_SECONDS
-            if is_self_evident and (cause := channels.defect(recording.quality, self.sample_rate, LEEWAY_DB)):
-                raise _unlike_training(clip.name, cause)
+    def _identify(self, speech: Waveforms, gallery: Gallery, rate: float | None, closed_set: bool) -> Identification:
+        [scores] = self._scores(speech, gallery)
+        index = int(scores.argmax())
+        score = float(scores[index])
+        nearest = gallery.names[index]
+        threshold = _threshold(self._roster.safeguards(), nearest, speech, score, rate, len(gallery.names))
+        speaker = nearest if closed_set or score >= threshold else None
+        return Identification(speaker, score, nearest, threshold, self._interval(speech, gallery, index))
 
     def _scores(self, speech: Waveforms, gallery: Gallery) -> Tensor:
-        """One recording against each speaker, [M]."""
-        return self._roster.system.score(speech, gallery, Trials.all_pairs(gallery.names, ["test"]))
+        """Each recording against each speaker, [U, M]."""
+        trials = Trials.all_pairs(gallery.names, [str(number) for number in range(len(speech.waveforms))])
+        return self._roster.system.score(speech, gallery, trials).view(len(speech.waveforms), -1)
 
     def _other_speakers(self, speech: Waveforms) -> list[Speaker]:
         """The enrolled speakers, less the one whom this recording is likely of."""
         gallery = self._roster.gallery()
-        scores = self._scores(speech, gallery)
+        [scores] = self._scores(speech, gallery)
         names = list(gallery.names)
         if scores.max() >= 0:
             del names[int(scores.argmax())]
@@ -213,19 +233,11 @@ class SpeakerRecognizer(Pretrained):
 
 
 def _threshold(
-    safeguards: Safeguards, name: str, speech: Waveforms, false_accept_rate: float | None, n_claims: int = 1
+    safeguards: Safeguards, name: str, speech: Waveforms, score: float, rate: float | None, n_claims: int = 1
 ) -> float:
     if cause := safeguards.refusal(name):
         raise InputError(cause)
-    trial = Trials.all_pairs([name], ["test"])
-    return float(safeguards.thresholds(speech, trial, false_accept_rate, n_claims))
-
-
-def _unlike_training(source: str, cause: str) -> InputError:
-    return InputError(
-        f"{source}: {cause}. Strangers recorded that way would pass for this speaker. Use other audio, or train a "
-        "model on several people recorded like this: fgmm run custom --data_folder FOLDER"
-    )
+    return safeguards.witnessed_threshold(name, speech, score, rate, n_claims)
 
 
 def _checked_name(speaker: str) -> str:

@@ -8,6 +8,29 @@ from torch import Tensor
 
 # A type-2 model's bounds on the mean log-likelihood a frame.
 Interval = tuple[float, float] | None
+# Under this much speech in all, a speaker's own attempts are rejected markedly more often.
+ENOUGH_SECONDS = 15.0
+
+
+@dataclass(frozen=True)
+class EnrolledSpeech:
+    """The seconds of speech in the recordings just given, and in all of the speaker's."""
+
+    seconds: float
+    total_seconds: float
+
+    @property
+    def is_enough(self) -> bool:
+        return self.total_seconds >= ENOUGH_SECONDS
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch of speech, in seconds from the start of the recording. `speaker` is None for an unknown voice."""
+
+    start: float
+    end: float
+    speaker: str | None
 
 
 @dataclass(frozen=True)

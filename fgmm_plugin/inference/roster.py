@@ -2,32 +2,21 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from cachetools import LRUCache
-from torch import Tensor
 
 from ..errors import InputError, one_line, suggestion
-from ..frontend.quality import Quality
 from ..runtime.files import FileVersion, file_version
 from ..system import Gallery, Safeguards, Speaker, System
-from ..system.branch import join_features
 from .consistency import is_consistent
+from .enrolment import Enrolment, make_speaker
 from .model_folder import DAMAGE_ERRORS, ModelFolder
 from .speaker_file import FILE_NAME, is_proven, read_speaker
 
 # A gallery keeps its models prepared for scoring. That of everyone is kept, and those of this many single speakers.
 MAX_SINGLE_GALLERIES = 32
-
-
-@dataclass(frozen=True)
-class Enrolment:
-    """One recording, ready to be enrolled."""
-
-    digest: str  # of its samples
-    features: list[Tensor]  # for each branch, its frames or embeddings [R, W]
-    quality: Quality
 
 
 class Roster:
@@ -118,27 +107,15 @@ class Roster:
             raise self._not_enrolled(name)
         return gallery, gallery.names.index(name)
 
-    def train(self, name: str, recordings: Sequence[Enrolment], stored: Speaker | None = None) -> Speaker:
-        """A speaker made from these recordings, after any that are `stored`. One that is among those adds nothing."""
-        features = [stored.features] if stored else []
-        qualities = [stored.quality] if stored else []
-        digests = list(stored.recordings) if stored else []
-        for recording in recordings:
-            if recording.digest not in digests:
-                features.append(recording.features)
-                qualities.append(recording.quality)
-                digests.append(recording.digest)
-        joined = [join_features(branch_parts) for branch_parts in zip(*features, strict=True)]
-        gallery = self.system.enroll([name], [[branch_features] for branch_features in joined])
-        return Speaker(name, gallery.models, joined, Quality.join(qualities), recordings=tuple(digests))
-
-    def add(self, name: str, recordings: Sequence[Enrolment], afresh: bool) -> None:
+    def add(self, name: str, recordings: Sequence[Enrolment], afresh: bool) -> Speaker:
         """Enrol a speaker, adding to their stored audio unless `afresh` is set."""
         path = self.folder.speaker_path(name)
         with self.folder.changing():
             stored = None if afresh else self._read(path)
-            self.folder.write_speaker(self.train(name, recordings, stored))
+            speaker = make_speaker(self.system, name, recordings, stored)
+            self.folder.write_speaker(speaker)
         self._forget(path)
+        return speaker
 
     def remove(self, name: str) -> None:
         """Delete a speaker's file without reading it. `name` may be the file's, as `names` gives for a lost one."""
@@ -180,7 +157,7 @@ class Roster:
             speaker = self._read(path)
             if speaker is None:
                 return None
-            speaker = replace(speaker, features=[])
+            speaker = replace(speaker, features=[], voiceprint=None)
             self._speakers[path] = (version, speaker)
             self._everyone = None
             return speaker

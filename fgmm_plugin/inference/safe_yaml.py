@@ -26,6 +26,9 @@ SAFE_CLASSES = {
         "FunctionEncoder",
         "Resemblyzer",
         "Wav2Vec2Backend",
+        "SupervectorBackend",
+        "ReadyBackend",
+        "View",
     ],
     "fgmm_plugin.frontend": [
         "Cepstra",

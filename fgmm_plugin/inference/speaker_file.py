@@ -1,7 +1,8 @@
 """One enrolled speaker as a safetensors file, named by a hash of the speaker's name.
 
-Tensors, for each branch B:  B.model, B.moments for its statistics, and B.rows for its features. Then quality.
-Metadata:  name, heard (the recordings), proven, system (its identity) and checksum.
+Tensors, for each branch B:  B.model, B.moments for its statistics, and B.rows for its features. Then quality,
+          and perhaps voiceprint.
+Metadata:  name, heard (the recordings), proven, system (its identity), checksum, and with a voiceprint, witness.
 Format 1 lacks quality, proven, system and checksum.
 """
 
@@ -18,7 +19,7 @@ from torch import Tensor
 
 from ..frontend.quality import N_MEASURES, Quality
 from ..runtime.stateful import save_tensors
-from ..system.speakers import Models, Speaker
+from ..system.speakers import Models, Speaker, Voiceprint
 
 FILE_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
 # A safetensors file starts with the length of its JSON header. Ours are far shorter than this limit.
@@ -39,6 +40,9 @@ def write_speaker(folder: Path, speaker: Speaker, system_identity: str) -> None:
         tensors[f"{branch}.rows"] = features
     metadata = {"name": speaker.name, "heard": " ".join(speaker.recordings), "system": system_identity}
     metadata["proven"] = json.dumps(speaker.is_proven)
+    if speaker.voiceprint:
+        tensors["voiceprint"] = speaker.voiceprint.rows
+        metadata["witness"] = speaker.voiceprint.witness
     metadata["checksum"] = _checksum(tensors, metadata)
     save_tensors(folder / file_name(speaker.name), tensors, metadata)
 
@@ -64,6 +68,7 @@ def read_speaker(path: Path) -> tuple[Speaker, str | None]:
         recordings=tuple(metadata["heard"].split()),
         quality=Quality(tensors.get("quality", torch.empty(0, N_MEASURES))),
         is_proven=_is_proven(metadata),
+        voiceprint=Voiceprint(tensors["voiceprint"], metadata["witness"]) if "voiceprint" in tensors else None,
     )
     return speaker, metadata.get("system")
 

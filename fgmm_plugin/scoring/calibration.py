@@ -64,6 +64,12 @@ class Calibration(Stateful):
         self.tails = torch.stack(tails)
         self.mean = ratios.mean()
 
+    def pass_through(self, earlier: "Calibration") -> None:
+        """In place of `fit`, for scores that `earlier` has calibrated: keep them, and take over its thresholds."""
+        self.span = torch.zeros(2)
+        self.tails = earlier.tails.clone()
+        self.mean = earlier.mean.clone()
+
     def aims_at_rate(self, false_accept_rate: float | None) -> bool:
         """Whether `threshold` promises a rate: the papers' rule doesn't, unless the call names one."""
         return self.threshold_rule != "mean" or false_accept_rate is not None

@@ -79,7 +79,7 @@ class Branch(Stateful):
         versions = [self.features(speech.under(condition)) for condition in self.backend.enrol_under]
 
         def gather(group: Sequence[int]) -> Tensor:
-            return join_features([version[index] for index in group for version in versions])
+            return self.backend.pool(join_features([version[index] for index in group for version in versions]))
 
         return Lazy(gather, groups)
 

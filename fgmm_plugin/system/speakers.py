@@ -35,12 +35,21 @@ class Models:
 
 
 @dataclass(frozen=True)
+class Voiceprint:
+    """A speaker as the `witness` hears them."""
+
+    rows: Tensor  # [parts, W]
+    witness: str  # a digest of the weights that made it
+
+
+@dataclass(frozen=True)
 class Speaker:
     """models, features: for each branch, the one model and the frames or embeddings [R, W] that it was made from.
 
     quality: that of each recording; none are known for a speaker from a format-1 folder.
     is_proven: whether development trials showed that the system's threshold holds on this speaker's channel.
     recordings: digests of the audio that was enrolled after training.
+    voiceprint: of that audio.
     """
 
     name: str
@@ -49,6 +58,7 @@ class Speaker:
     quality: Quality
     is_proven: bool = False
     recordings: tuple[str, ...] = ()
+    voiceprint: Voiceprint | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,6 +64,21 @@ def summarise(
     )
 
 
+def summarise_ready_made(system: "System") -> TrainingSummary:
+    """It is trained on nothing of the user's."""
+    aim = f"The threshold aims at {100 * system.calibration.false_accept_rate:g}% false accepts"
+    return TrainingSummary(
+        sample_rate=system.ready_made.rate,
+        score_norm=system.score_norm,
+        closed_set=False,
+        training_speakers=0,
+        training_speech_seconds=0.0,
+        threshold=system.calibration.threshold(),
+        threshold_note=f"{aim}, also where strangers use the same microphone.",
+        backends=[branch.summary() for branch in system.branches],
+    )
+
+
 def _threshold_note(calibration: Calibration, n_pairs: int, has_background: bool) -> str:
     """What the threshold can be trusted for."""
     basis = "1 pair of speakers" if n_pairs == 1 else f"{n_pairs:,} pairs of speakers"

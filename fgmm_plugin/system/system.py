@@ -1,12 +1,13 @@
 """A whole recogniser, from speech to calibrated scores. Recipes and inference both score through it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..backends import Backend
+from ..backends import Backend, ReadyBackend
 from ..data.corpus import SYNTHETIC, Corpus
 from ..data.segments import Condition
 from ..data.trials import Trials
@@ -21,7 +22,7 @@ from .branch import Branch, LeftOut
 from .channels import LEEWAY_DB, Channels
 from .development import Development, plan_development
 from .speakers import EnrolledInMemory, Gallery
-from .summary import TrainedSystem, summarise
+from .summary import TrainedSystem, summarise, summarise_ready_made
 from .training import DevelopmentScores, SpeechBySpeaker
 
 # Fusion weights move from their clean to their noisy values as a test's SNR falls through this range.
@@ -83,11 +84,48 @@ class System(Stateful):
     def normalisation(self) -> Normalisation:
         return self.branches[0].scorer.normalisation
 
+    @property
+    def is_ready_made(self) -> bool:
+        """Whether it is one `ReadyBackend`, left to its own normalisation and calibration, and so needs no training."""
+        is_alone = len(self.branches) == 1 and isinstance(self.branches[0].backend, ReadyBackend)
+        return is_alone and self.requested_norm == "auto" and self.calibration.aims_at_rate(None)
+
+    @property
+    def ready_made(self) -> ReadyBackend:
+        backend = self.branches[0].backend
+        assert isinstance(backend, ReadyBackend)
+        return backend
+
+    @property
+    def frame_branch(self) -> int | None:
+        """The first branch that keeps its speakers' frames as they were recorded, rather than embeddings."""
+        for index, branch in enumerate(self.branches):
+            if not branch.backend.encode and list(branch.backend.enrol_under) == [None]:
+                return index
+        return None
+
+    @property
+    def is_closed_set(self) -> bool:
+        """Whether it knows no strangers. A UBM that is made of the enrolled speakers knows none either."""
+        has_own_ubm = not self.has_background and self.frame_branch is not None
+        return self.normalisation.is_closed_set or has_own_ubm
+
     # Training
+
+    def load_ready_made(self) -> None:
+        """In place of training, where `is_ready_made`."""
+        self.ready_made.fit()
+        self.calibration.pass_through(self.ready_made.calibration)
+        self._use_norm("none")
+        self.has_background = torch.tensor(True)
+        self.n_training_speakers = torch.tensor(0)
+        self.has_enough_voices = torch.tensor(True)
 
     @torch.no_grad()
     def fit(self, corpus: Corpus, store: StoredSpeech) -> TrainedSystem:
         """Train on all of the corpus but its tests, then enrol its speakers. `store` extracts the features."""
+        if self.is_ready_made:
+            return self._enrol_ready_made(corpus, store)
         plan = plan_development(corpus, self.cohort_size)
         self.has_background = torch.tensor(plan.has_background)
         self.n_training_speakers = torch.tensor(len({segment.speaker for segment in plan.training}))
@@ -118,6 +156,17 @@ class System(Stateful):
         enrolled = EnrolledInMemory(gallery, features, qualities, is_proven)
         summary = summarise(self.branches, self.fusion, self.calibration, plan, development.n_speaker_pairs, store.rate)
         return TrainedSystem(self, enrolled, summary)
+
+    def _enrol_ready_made(self, corpus: Corpus, store: StoredSpeech) -> TrainedSystem:
+        self.load_ready_made()
+        enrolment = SpeechBySpeaker.of(store, corpus.models)
+        self.prefetch(enrolment.speech)
+        training.check_enrolment(self.branches, enrolment)
+        training.check_ready_enrolment(self.branches[0], self.ready_made, enrolment.speech)
+        features = enrolment.features(self.branches)
+        gallery = self.enroll(enrolment.names, features, store.processes)
+        enrolled = EnrolledInMemory(gallery, features, enrolment.qualities(), [True for _ in enrolment.names])
+        return TrainedSystem(self, enrolled, replace(summarise_ready_made(self), sample_rate=store.rate))
 
     def _choose_norm(self, plan: Development) -> str:
         has_cohort = len(plan.cohort) >= MIN_COHORT
@@ -232,6 +281,13 @@ class System(Stateful):
         if all(branch.backend.allows_missing_bands for branch in self.branches):
             return torch.zeros(len(quality), dtype=torch.bool)
         return self.channels.lacks_band(quality, LEEWAY_DB)
+
+    def why_cannot_judge(self, quality: Quality, rate: int) -> str:
+        """For one recording that it `cannot_judge`."""
+        return (
+            f"{self.channels.describe_lack(quality, rate)}. This model cannot tell speakers apart in such audio; "
+            "use the ready model, or train one on such audio or with --backend t2_masked"
+        )
 
     def features(self, speech: Speech) -> list[Sequence[Tensor]]:
         """For each branch, each utterance's frames or embeddings."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Backend, TrainingSet
+from ..backends import Backend, ReadyBackend, TrainingSet
 from ..data.segments import Condition, Segment
 from ..data.trials import Trials
 from ..errors import InputError
@@ -128,6 +128,14 @@ def check_enrolment(branches: Sequence[Branch], enrolment: SpeechBySpeaker) -> N
         raise InputError(f"all enrolment audio, such as {segments[0].place}, is silent or too short")
     for index in is_silent.nonzero()[:, 0].tolist():
         logger.warning("the enrolment %s is silent or too short, and adds nothing", segments[index].place)
+
+
+def check_ready_enrolment(branch: Branch, backend: ReadyBackend, speech: StoredSpeech) -> None:
+    """A recipe refuses the recordings that `enroll` would."""
+    quality = Quality.of(speech)
+    for index, features in enumerate(branch.features(speech)):
+        if len(features) and (cause := backend.objection(features, quality[index : index + 1])):
+            raise InputError(f"the enrolment {speech.segments[index].place} would let strangers in, since {cause}")
 
 
 def check_enough_frames(branch: Branch, name: str, count: int, source: str = "") -> None:

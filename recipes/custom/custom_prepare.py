@@ -66,6 +66,13 @@ def prepare_custom(
     return Corpus.build(enrol, test, background, trials, description, held_out=not test_path).save(save_folder)
 
 
+def default_backend(data_folder: str | Path, background_list: str = "") -> str:
+    """Without background speakers there is too little to train on, so a model that ships trained does better."""
+    folder = Path(str(data_folder)).expanduser()
+    has_background = background_list or not folder.is_dir() or _find_list(folder, NAMES["background"])
+    return "gmm" if has_background else "ready"
+
+
 def _missing_list(folder: Path, part: str) -> InputError:
     return InputError(f"{folder}: no {part}.csv, {part}.json or {part}/; or name it with --{part}_list")
 

@@ -9,6 +9,8 @@ their model. It marks the top of the scale, and a threshold is set some fraction
     closed_set.py   the rule among the enrolled speakers alone; its evidence is from voice_fit.py
     excerpts.py     scoring stored features, for both
 
+For someone who was enrolled after training, the ready model has a say too: see `Safeguards.witnessed_threshold`.
+
 The rules work on scores that are normalised and fused but not calibrated, which hardly depend on a test's length.
 Their constants are quantiles of strangers' scores on development speech. `python -m benchmarks.strangers` measures
 the rates that they give.

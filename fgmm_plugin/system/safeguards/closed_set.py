@@ -39,7 +39,7 @@ class ClosedSetRule:
     def __init__(self, system: System, enrolled: Enrolled) -> None:
         self.system = system
         self.enrolled = enrolled
-        self.frame_branch = _first_frame_branch(system)
+        self.frame_branch = system.frame_branch
         self._own_margins: dict[str, float] = {}
         self._voice_fits: LRUCache[str, VoiceFit] = LRUCache(MAX_REMEMBERED_VOICES)
 
@@ -94,11 +94,3 @@ class ClosedSetRule:
     def _cepstra(self, frames: Tensor) -> Tensor:
         assert self.frame_branch is not None
         return self.system.branches[self.frame_branch].backend.as_cepstra(frames) if len(frames) else frames
-
-
-def _first_frame_branch(system: System) -> int | None:
-    """The first branch that keeps its speakers' frames as they were recorded, rather than embeddings."""
-    for index, branch in enumerate(system.branches):
-        if not branch.backend.encode and list(branch.backend.enrol_under) == [None]:
-            return index
-    return None

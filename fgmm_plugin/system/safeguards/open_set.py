@@ -19,6 +19,8 @@ FULL_ENROLMENT_SECONDS = 12.0
 PEER_DISCOUNT = 0.6
 # An own score is a sign of a strange channel from the first to the second of these multiples of the usual one.
 HIGH_OWN_SCORE = (1.15, 1.6)
+# Between these, the witness comes to have the last word.
+SUSPECT_OWN_SCORE = (0.9, 1.1)
 # With only N background speakers, 1% of strangers get past this / sqrt(N) of the own score, and at most the maximum.
 FEW_VOICES_FRACTION = 1.55
 MAX_FEW_VOICES_FRACTION = 0.63
@@ -43,6 +45,12 @@ class OpenSetRule:
         if not self.system.has_enough_voices:
             thresholds.append(self._for_few_voices(evidence, rate))
         return max(thresholds)
+
+    def suspicion(self, name: str) -> float:
+        """From 0 to 1: how likely it is that the speaker's model has learnt a channel which strangers could share."""
+        if not self.system.channels.are_alike or self.peers.usual_own_score is None:
+            return 1.0
+        return ramp(self.peers.evidence(name).own_score / self.peers.usual_own_score, *SUSPECT_OWN_SCORE)
 
     def _lone_fraction(self, quality: Quality, n_peers: int) -> float:
         """If the training channels were varied, any may be one that strangers share, until peers show otherwise."""

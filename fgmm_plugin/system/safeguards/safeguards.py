@@ -8,8 +8,9 @@ from torch import Tensor
 
 from ...data.trials import Trials
 from ...frontend.quality import Quality
-from ...frontend.speech import Speech
-from ..speakers import Enrolled
+from ...frontend.speech import Speech, Waveforms
+from .. import witness
+from ..speakers import Enrolled, Voiceprint
 from ..system import System
 from .closed_set import ClosedSetRule
 from .excerpts import uncalibrated
@@ -19,6 +20,9 @@ from .open_set import OpenSetRule
 UNFAMILIAR_FRACTION = 0.7
 # For a kind of voice that training lacked, strangers of that kind can score even above the own score.
 NOVEL_PITCH_FRACTION = 1.4
+# Of the system and the witness, one holds a newcomer to the stated rate. The other may allow this many times it.
+LENIENCY = 10.0
+MAX_RATE = 0.5
 
 
 class Safeguards:
@@ -30,9 +34,7 @@ class Safeguards:
         self.sample_rate = sample_rate
         self._open_set = OpenSetRule(system, enrolled)
         self._closed_set = ClosedSetRule(system, enrolled)
-        # A UBM that is made of the enrolled speakers is no more a model of strangers than they are.
-        has_own_ubm = not system.has_background and self._closed_set.frame_branch is not None
-        self._is_closed_set = system.normalisation.is_closed_set or has_own_ubm
+        self._is_closed_set = system.is_closed_set
         self._channels: dict[str, _SpeakersChannel] = {}
 
     def thresholds(
@@ -71,6 +73,30 @@ class Safeguards:
                     thresholds[members] = ratios.clamp(min=calibrated_threshold)
         return thresholds
 
+    def witnessed_threshold(
+        self, name: str, speech: Waveforms, score: float, false_accept_rate: float | None = None, n_claims: int = 1
+    ) -> float:
+        """That of one trial with this `score`, after the `witness` has had its say on a newcomer."""
+        calibration = self.system.calibration
+        threshold = float(self.thresholds(speech, Trials.all_pairs([name], ["test"]), false_accept_rate, n_claims))
+        if not self._is_guarded(name) or not calibration.aims_at_rate(false_accept_rate):
+            return threshold
+        channel = self._channel(name)
+        rate = (false_accept_rate or calibration.false_accept_rate) / n_claims
+        lenient_threshold = threshold if channel.caution else calibration.threshold(min(LENIENCY * rate, MAX_RATE))
+        if channel.voiceprint is None or score < lenient_threshold:
+            return threshold
+        opinion = witness.score(channel.voiceprint, speech)
+        if opinion is None:
+            return threshold
+        if opinion >= witness.threshold(rate):
+            return lenient_threshold
+
+        # It doubts. The more the channel is in doubt too, the less of that the test can bear.
+        doubted_rate = rate * LENIENCY ** (1 - self._open_set.suspicion(name))
+        shortfall = witness.threshold(min(doubted_rate, MAX_RATE)) - opinion
+        return max(threshold, score + shortfall) if shortfall > 0 else threshold
+
     def refusal(self, name: str) -> str | None:
         """Why no threshold can keep strangers out for this speaker, if so. Enrolment checks those who come later."""
         if not self._is_guarded(name) or not self._channel(name).defect:
@@ -91,6 +117,8 @@ class Safeguards:
         )
 
     def _is_guarded(self, name: str) -> bool:
+        if self.system.is_ready_made:
+            return False
         return self._is_closed_set or not self.enrolled.is_proven(name)
 
     def _channel(self, name: str) -> "_SpeakersChannel":
@@ -104,7 +132,8 @@ class Safeguards:
             defect = None
             if was_trained_on and len(speaker.quality):
                 defect = channels.defect(speaker.quality, self.sample_rate)
-            self._channels[name] = _SpeakersChannel(speaker.quality, caution, defect)
+            voiceprint = speaker.voiceprint if witness.knows(speaker.voiceprint) else None
+            self._channels[name] = _SpeakersChannel(speaker.quality, caution, defect, voiceprint)
         return self._channels[name]
 
 
@@ -113,6 +142,7 @@ class _SpeakersChannel:
     quality: Quality
     caution: float  # the fraction of the way to their own score that it calls for
     defect: str | None
+    voiceprint: Voiceprint | None  # if the witness knows them
 
 
 def _trials_by_model(trials: Trials) -> list[np.ndarray]:

@@ -1,0 +1,175 @@
+"""Supervectors: how a stretch of speech shifts each component of a UBM, less what the recording did."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..errors import InputError, check_range
+from ..frontend.store import Lazy
+from ..mixture import GMM
+from ..mixture.precision import full_precision
+from .embedding import EmbeddingBackend
+from .encoders import Encoder
+from .quantised import Quantised
+from .subspace import MAX_VALUES, BaumWelchStatistics, factor_posterior, gram_matrices, train_loadings
+from .training_set import TrainingSet
+from .ubm import UBM
+
+PIECE_FRAMES = 300
+ITERATIONS = 4
+# The relevance factor of the speaker means that the training pieces are centred on.
+CENTRING_RELEVANCE = 8.0
+# A component's shift is its statistics over (occupancy + RELEVANCE) ** EXPONENT. An exponent of 1 would give MAP
+# means, and 0.5 would weigh each component by its evidence.
+RELEVANCE = 1.0
+EXPONENT = 0.6
+# How much a change of variance counts beside a change of mean.
+SPREAD_WEIGHT = 0.42
+MAX_UBM_PIECES = 2000
+# Less training speech gives a smaller UBM.
+FRAMES_PER_COMPONENT = 300
+MIN_VARIANCE_SHARE = 0.02
+WINDOWS_AT_ONCE = 32
+
+
+class Supervector(Encoder):
+    """Frames [T, D] -> [C * (D + n_spreads)]: the shifts of each component's means, and of its first variances.
+
+    The UBM sees only the coarsest features, which tell speech sounds apart better than voices. So a frame falls to
+    the same component whoever speaks, and the fine features are compared sound by sound.
+
+    n_blocks: the frames are this many equal parts, such as cepstra and their slopes.
+    n_coarse: how many of each part's first features the UBM sees.
+    n_spreads: how many of the first features have their variances described too.
+    rank: the number of session factors, which are learnt from how one speaker's pieces differ.
+    """
+
+    means: Tensor  # [C, D]: of all features, in each component
+    deviations: Tensor  # [C, D]
+
+    def __init__(
+        self, estimator: GMM, n_blocks: int = 2, n_coarse: int = 8, n_spreads: int = 0, rank: int = 60
+    ) -> None:
+        super().__init__()
+        check_range("n_blocks", n_blocks, 1, whole=True)
+        check_range("n_coarse", n_coarse, 1, whole=True)
+        check_range("n_spreads", n_spreads, 0, whole=True)
+        check_range("the session rank", rank, 1, 1000, whole=True)
+        self.ubm = UBM(estimator, FRAMES_PER_COMPONENT)
+        self.n_blocks = n_blocks
+        self.n_coarse = n_coarse
+        self.n_spreads = n_spreads
+        self.rank = rank
+        self.loadings = Quantised()  # [C, D + n_spreads, rank]
+        self.declare("means", "deviations")
+        self._grams: tuple[Tensor, Tensor] | None = None
+
+    @full_precision
+    def fit(self, training: TrainingSet) -> None:
+        sample, _ = training.pieces(PIECE_FRAMES, MAX_UBM_PIECES)
+        frames = torch.cat(list(sample))
+        if frames.shape[1] % self.n_blocks:
+            raise InputError(f"frames of {frames.shape[1]} features cannot be n_blocks={self.n_blocks} equal parts")
+        self.ubm.fit(replace(training, utterances=Lazy(self._coarse, sample), copies=(), cache=None))
+        self._fit_components(frames)
+
+        size = len(self.means) * (frames.shape[1] + self.n_spreads)
+        pieces, speakers = training.pieces(PIECE_FRAMES, MAX_VALUES // size)
+        statistics = self._statistics(pieces)
+        speakers = speakers.to(self.means.device)
+        speaker_shifts = statistics.summed_by(speakers).map_shifts(CENTRING_RELEVANCE)
+        within_speaker = statistics.recentred(speaker_shifts[speakers])
+        self.loadings.store(train_loadings(within_speaker, self.rank, ITERATIONS, self.ubm.seed))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return self.encode_each([frames])[0]
+
+    @full_precision
+    def encode_each(self, windows: Sequence[Tensor]) -> Tensor:
+        statistics = self._statistics(windows)
+        loadings = self.loadings()
+        # With the speaker's shift integrated out, a component tells of the session as if it had fewer frames.
+        discounts = RELEVANCE / (statistics.occupancies + RELEVANCE)
+        factors, _ = factor_posterior(statistics.weighted(discounts), loadings, self._gram_matrices())
+        compensated = statistics.without_factors(factors, loadings)
+        shifts = compensated.first_order / (compensated.occupancies[..., None] + RELEVANCE) ** EXPONENT
+        return torch.nn.functional.normalize(shifts.flatten(1))
+
+    def summary(self) -> dict[str, Any]:
+        return self.ubm.summary()
+
+    def cache_identity(self) -> object:
+        return self.n_blocks, self.n_coarse, self.n_spreads, self.rank, self.ubm.template, self.state_dict()
+
+    def _coarse(self, frames: Tensor) -> Tensor:
+        return frames.unflatten(1, (self.n_blocks, -1))[:, :, : self.n_coarse].flatten(1)
+
+    def _responsibilities(self, frames: Tensor) -> Tensor:
+        """[T, D] -> [T, C]."""
+        return self.ubm.estimator.predict_proba(self._coarse(frames)).float()
+
+    def _fit_components(self, frames: Tensor) -> None:
+        """Each component's mean and deviation in all features, also those that the UBM did not see."""
+        frames = frames.to(self.ubm.device)
+        responsibilities = self._responsibilities(frames)
+        occupancies = responsibilities.sum(0)[:, None].clamp(min=1e-3)
+        self.means = responsibilities.T @ frames / occupancies
+        variances = responsibilities.T @ frames.square() / occupancies - self.means.square()
+        self.deviations = variances.maximum(MIN_VARIANCE_SHARE * frames.var(0)).clamp(min=1e-12).sqrt()
+
+    def _statistics(self, windows: Sequence[Tensor]) -> BaumWelchStatistics:
+        """With z a frame's standardised distance from a component's mean: the sums of z, then those of z^2 - 1."""
+        parts = []
+        for start in range(0, len(windows), WINDOWS_AT_ONCE):
+            occupancies, first, second = self._moments(list(windows[start : start + WINDOWS_AT_ONCE]))
+            counts = occupancies[..., None]
+            shifts = (first - counts * self.means) / self.deviations
+            squares = (second - 2 * first * self.means + counts * self.means.square()) / self.deviations.square()
+            spreads = SPREAD_WEIGHT * (squares - counts)[..., : self.n_spreads]
+            parts.append(BaumWelchStatistics(occupancies, torch.cat([shifts, spreads], 2)))
+        return BaumWelchStatistics.concatenate(parts)
+
+    def _moments(self, windows: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """For N windows: the occupancies [N, C], and the sums of the frames and of their squares, [N, C, D]."""
+        frames = torch.cat(windows).to(self.means)
+        lengths = [len(window) for window in windows]
+        by_window = self._responsibilities(frames).split(lengths)
+        powers = torch.cat([frames, frames.square()], 1).split(lengths)
+        sums = torch.stack([weights.T @ values for weights, values in zip(by_window, powers, strict=True)])
+        first, second = sums.chunk(2, dim=2)
+        return torch.stack([weights.sum(0) for weights in by_window]), first, second
+
+    def _gram_matrices(self) -> Tensor:
+        loadings = self.loadings()
+        if self._grams is None or self._grams[0] is not loadings:
+            self._grams = (loadings, gram_matrices(loadings))
+        return self._grams[1]
+
+
+class SupervectorBackend(EmbeddingBackend):
+    """A `Supervector` for each window of speech, compared by the cosine.
+
+    window_frames: the most frames in a window.
+    The other arguments are `Supervector`'s.
+    """
+
+    cohort_norm = "as"
+    # They give only the mean that the cosine is centred on.
+    max_training_pieces = 2000
+
+    def __init__(
+        self,
+        estimator: GMM,
+        n_blocks: int = 2,
+        n_coarse: int = 8,
+        n_spreads: int = 0,
+        rank: int = 60,
+        window_frames: int = 150,
+        **common: Any,
+    ) -> None:
+        check_range("window_frames", window_frames, 10, whole=True)
+        encoder = Supervector(estimator, n_blocks, n_coarse, n_spreads, rank)
+        super().__init__(encoder, piece_frames=window_frames, window_pieces=1, **common)
