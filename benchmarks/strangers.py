@@ -1,7 +1,7 @@
 """How often strangers get in where training cannot vouch: python -m benchmarks.strangers AN4 LIBRISPEECH TIMIT
 
-Everything goes through `fgmm run custom` and `SpeakerRecognizer`, with default settings. Cells give false accepts
-and false rejects in percent, among those who were not refused.
+Everything goes through `fgmm run custom --backend gmm` and `SpeakerRecognizer`, with default settings. Cells give
+false accepts and false rejects in percent, among those who were not refused.
 """
 
 import shutil
@@ -12,52 +12,32 @@ from io import StringIO
 from pathlib import Path
 
 import numpy as np
-import soxr
 from tabulate import tabulate
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.cli import main
-from fgmm_plugin.config.settings import Settings
-from fgmm_plugin.data.conditions import ColouredNoise, Telephone
 from fgmm_plugin.data.manifests import write_manifest
 from fgmm_plugin.data.segments import by_speaker
-from fgmm_plugin.system.development import evenly
 
-RATE = 16000
+from .people import People, heard
+
 NEWCOMERS = 14
 TESTS_EACH = 4
-CHANNELS = {
-    "clean": lambda waveform, _: waveform,
-    "pink noise, 20 dB": ColouredNoise(20, -3),
-    "white noise, 10 dB": ColouredNoise(10, 0),
-    "telephone": Telephone(),
-    "8 kHz, upsampled": lambda waveform, _: soxr.resample(soxr.resample(waveform, RATE, 8000), 8000, RATE),
-}
+CHANNELS = ("clean", "low-pass at 6 kHz", "clipped at 30%", "pink noise, 20 dB", "white noise, 10 dB", "telephone")
 
 
-class People:
-    """A recipe's enrolled speakers, and its background."""
-
-    def __init__(self, recipe, folder, **settings):
-        prepare = Settings.compose(recipe, {"data_folder": folder, **settings}).build("prepare")
-        corpus = prepare(Path(folder))
-        self.enrolment = corpus.models
-        self.tests = {name: evenly(tests, TESTS_EACH) for name, tests in by_speaker(corpus.test).items()}
-        self.background = corpus.background
-        self.names = list(corpus.models)
-
-    def train(self, names, background, folder):
-        lists = {
-            "enrol": [segment for name in names for segment in self.enrolment[name]],
-            "test": [segment for name in names for segment in self.tests[name]],
-            "background": background,
-        }
-        for title, segments in lists.items():
-            if segments:
-                write_manifest(folder / f"{title}.csv", segments)
-        with redirect_stdout(StringIO()):
-            main(["run", "custom", "--data_folder", str(folder), "--output_folder", str(folder / "out")])
-        return folder / "out/model"
+def train(people, names, background, folder):
+    lists = {
+        "enrol": [segment for name in names for segment in people.enrolment[name]],
+        "test": [segment for name in names for segment in people.tests[name]],
+        "background": background,
+    }
+    for title, segments in lists.items():
+        if segments:
+            write_manifest(folder / f"{title}.csv", segments)
+    with redirect_stdout(StringIO()):
+        main(["run", "custom", "--backend=gmm", f"--data_folder={folder}", f"--output_folder={folder / 'out'}"])
+    return folder / "out/model"
 
 
 def decide(recognizer, claimed, tests):
@@ -81,10 +61,6 @@ def cell(decisions):
     return f"{100 * np.mean(strangers):.1f} / {100 - 100 * np.mean(true_speakers):.0f}"
 
 
-def heard(segments, channel=CHANNELS["clean"]):
-    return [channel(segment.read(RATE), RATE) for segment in segments]
-
-
 def few_voices(people, n_speakers, n_background, scratch):
     """Over five systems of different people."""
     tests = {name: heard(people.tests[name]) for name in people.names[:25]}
@@ -96,7 +72,7 @@ def few_voices(people, n_speakers, n_background, scratch):
         others = [
             segment for index in random.permutation(len(background))[:n_background] for segment in background[index]
         ]
-        model = people.train(names, others, Path(tempfile.mkdtemp(dir=scratch)))
+        model = train(people, names, others, Path(tempfile.mkdtemp(dir=scratch)))
         decisions.append(decide(SpeakerRecognizer.from_hparams(model), names, tests))
     return cell(decisions)
 
@@ -127,8 +103,11 @@ def newcomers(model, people, channel, scratch):
 
 if __name__ == "__main__":
     an4, librispeech, timit = sys.argv[1:]
-    corpora = {"AN4": People("an4", an4), "LibriSpeech": People("librispeech/test", librispeech)}
-    timit_people = People("timit/closed_set", timit)
+    corpora = {
+        "AN4": People("an4", an4, TESTS_EACH),
+        "LibriSpeech": People("librispeech/test", librispeech, TESTS_EACH),
+    }
+    timit_people = People("timit/closed_set", timit, TESTS_EACH)
     with tempfile.TemporaryDirectory() as scratch:
         sizes = [(2, 0), (3, 0), (5, 0), (2, 8), (1, 30)]
         rows = [[*size, *(few_voices(people, *size, scratch) for people in corpora.values())] for size in sizes]
@@ -136,10 +115,10 @@ if __name__ == "__main__":
 
         rows = []
         for title, people in corpora.items():
-            model = people.train(people.names[NEWCOMERS:], people.background, Path(tempfile.mkdtemp(dir=scratch)))
-            for name, channel in CHANNELS.items():
-                rows.append([title, f"the same, {name}", *newcomers(model, people, channel, scratch)])
+            model = train(people, people.names[NEWCOMERS:], people.background, Path(tempfile.mkdtemp(dir=scratch)))
+            for channel in CHANNELS:
+                rows.append([title, f"the same, {channel}", *newcomers(model, people, channel, scratch)])
             for other, strangers in (corpora | {"TIMIT": timit_people}).items():
                 if other != title:
-                    rows.append([title, other, *newcomers(model, strangers, CHANNELS["clean"], scratch)])
+                    rows.append([title, other, *newcomers(model, strangers, "clean", scratch)])
         print(tabulate(rows, ["Trained on", "Newcomers", "Refused", "Alone", "In twos", "In sevens"], "github"))
