@@ -48,15 +48,22 @@ class ReadyBackend(Backend):
 
     A test is scored just as a speaker is enrolled, and swapping the two leaves the score as it is.
 
-    views: by name.
+    views, further_views: by name. The second let a YAML file add to those of the file that it extends.
     weights: the files that `fit` loads, each over those before it. A bare name is one that ships with the package.
     """
 
     rate = RATE
     allows_missing_bands = True
 
-    def __init__(self, views: Mapping[str, View], weights: Sequence[str], share: Sequence[float] = (1.0, 1.0)) -> None:
+    def __init__(
+        self,
+        views: Mapping[str, View],
+        weights: Sequence[str],
+        share: Sequence[float] = (1.0, 1.0),
+        further_views: Mapping[str, View] | None = None,
+    ) -> None:
         super().__init__(Waveform(RATE, as_recorded=True), share=share)
+        views = {**views, **(further_views or {})}
         self.views: Mapping[str, View] = torch.nn.ModuleDict(views)  # type: ignore[assignment]
         self.weights = [str(name) for name in weights]
         self.fusion = QualityFusion([view.is_wide for view in views.values()])

@@ -88,6 +88,9 @@ peaks: !new:fgmm_plugin.backends.View  # the same band, without what noise can h
       deltas: 1
       vad: !ref <gate>
 
+further_views: {}  # by name, for a file that extends this one
+
 model: !new:fgmm_plugin.backends.ReadyBackend
   weights: !ref <weights>
+  further_views: !ref <further_views>
   views: {brief: !ref <brief>, high: !ref <high>, shape: !ref <shape>, narrow: !ref <narrow>, peaks: !ref <peaks>}

@@ -4,14 +4,6 @@ extends: ready
 weights: [ready, ready_large]  # shipped names or .safetensors files, each loaded over those before it
 source: facebook/wav2vec2-base-960h  # its name on Hugging Face, or a folder with a copy
 
-encoded: !new:fgmm_plugin.backends.View
-  backend: !new:fgmm_plugin.backends.Wav2Vec2Backend {source: !ref <source>}
-
-model: !new:fgmm_plugin.backends.ReadyBackend
-  views:
-    brief: !ref <brief>
-    high: !ref <high>
-    shape: !ref <shape>
-    narrow: !ref <narrow>
-    peaks: !ref <peaks>
-    encoded: !ref <encoded>
+further_views:
+  encoded: !new:fgmm_plugin.backends.View
+    backend: !new:fgmm_plugin.backends.Wav2Vec2Backend {source: !ref <source>}
