@@ -58,10 +58,8 @@ class EmbeddingBackend(Backend):
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
         """One utterance's frames [T, D] -> an embedding for each window, [windows, E], on the CPU."""
-        return self.encoder.encode_each(frames.tensor_split(self.count_windows(len(frames)))).float().cpu()
-
-    def count_windows(self, n_frames: int) -> int:
-        return math.ceil(n_frames / (self.window_pieces * self.piece_frames))
+        n_windows = math.ceil(len(frames) / (self.window_pieces * self.piece_frames))
+        return self.encoder.encode_each(frames.tensor_split(n_windows)).float().cpu()
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         return torch.stack([self.comparer.project(embeddings).mean(0) for embeddings in speakers])

@@ -190,8 +190,8 @@ class SpeakerRecognizer(Pretrained):
         turns = []
         for span in find_stretches(cells, margins):
             speech = Waveforms([span.of(waveform, rate)], rate)
-            is_named = self._hearing.can_score(speech)
-            speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if is_named else None
+            can_score = self._hearing.can_score(speech)
+            speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if can_score else None
             turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
         return join_turns(turns)
 

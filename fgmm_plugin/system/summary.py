@@ -66,7 +66,7 @@ def summarise(
 
 def summarise_ready_made(system: "System") -> TrainingSummary:
     """It is trained on nothing of the user's."""
-    aim = f"The threshold aims at {100 * system.calibration.false_accept_rate:g}% false accepts"
+    aim = _aim(system.calibration.false_accept_rate)
     return TrainingSummary(
         sample_rate=system.ready_made.rate,
         score_norm=system.score_norm,
@@ -79,13 +79,17 @@ def summarise_ready_made(system: "System") -> TrainingSummary:
     )
 
 
+def _aim(false_accept_rate: float) -> str:
+    return f"The threshold aims at {100 * false_accept_rate:g}% false accepts"
+
+
 def _threshold_note(calibration: Calibration, n_pairs: int, has_background: bool) -> str:
     """What the threshold can be trusted for."""
     basis = "1 pair of speakers" if n_pairs == 1 else f"{n_pairs:,} pairs of speakers"
     if calibration.threshold_rule == "mean":
         return f"The threshold is the mean development score over {basis}. It promises no false-accept rate."
     rate = calibration.false_accept_rate
-    aim = f"The threshold aims at {100 * rate:g}% false accepts"
+    aim = _aim(rate)
     if not has_background:
         return (
             f"{aim}. With no background it follows each speaker's own score, by a general rule; "
