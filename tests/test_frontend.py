@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+import torchaudio
 from helpers import say, write
 from scipy.fft import dct
+from scipy.stats import norm, rankdata
 
 from fgmm_plugin import InputError
 from fgmm_plugin.config.settings import Settings
@@ -30,6 +32,40 @@ def test_trans_front_end_matches_a_naive_transcription():
     bank = np.stack([np.interp(np.fft.rfftfreq(256, 1 / 12500), edges[i : i + 3], [0, 1, 0]) for i in range(46)], 1)
     expected = dct(np.log(power @ bank), norm="ortho")[:, 1:21]
     np.testing.assert_allclose(features(frontend, waveform, 12500), expected, atol=0.02)
+
+
+def test_lfcc_with_energy_and_c0_matches_a_naive_transcription():
+    settings = {"data_folder": ".", "frontend": "lfcc", "vad": "null", "energy": True, "c0": True}
+    frontend = Settings.compose("custom", settings).build("features")
+    waveform = say(0, 1)[:12000] + np.random.default_rng(0).normal(0, 0.01, 12000)
+    frames = np.stack([waveform[start : start + 400] for start in range(0, len(waveform) - 399, 160)])
+    frames -= frames.mean(1, keepdims=True)
+    power = np.abs(np.fft.rfft((frames - 0.97 * np.c_[frames[:, 0], frames[:, :-1]]) * np.hamming(400), 512)) ** 2
+    edges = np.linspace(0, 7000, 42)
+    bank = np.stack([np.interp(np.fft.rfftfreq(512, 1 / RATE), edges[i : i + 3], [0, 1, 0]) for i in range(40)], 1)
+    expected = np.c_[np.log((power @ bank).sum(1)), dct(np.log(power @ bank), norm="ortho")[:, :21]]
+    expected[:, :2] -= expected[:, :2].mean(0)
+    assert frontend.n_features == 22
+    np.testing.assert_allclose(features(frontend, waveform / 100), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("seconds", [0.4, 2])
+@pytest.mark.parametrize("method", ["sliding_mean", "sliding_mean_variance"])
+def test_sliding_normalisation_is_kaldis(method, seconds):
+    plain = torch.from_numpy(features(Cepstra(), say(0, seconds))).double()
+    expected = torchaudio.functional.sliding_window_cmn(plain, 100, center=True, norm_vars="variance" in method)
+    found = features(Cepstra(normalise=method, normalise_seconds=1), say(0, seconds))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seconds", [0.4, 12])
+def test_warping_gives_the_normal_quantile_of_each_rank(seconds):
+    plain = features(Cepstra(), say(0, seconds))
+    found = features(Cepstra(normalise="warp", normalise_seconds=1.01), say(0, seconds))
+    for frame in [*range(0, len(plain), 37), len(plain) - 1]:
+        start = max(0, min(frame - 50, len(plain) - 101))
+        ranks = rankdata(plain[start : start + 101], axis=0)
+        np.testing.assert_allclose(found[frame], norm.ppf((ranks[frame - start] - 0.5) / len(ranks)), atol=1e-4)
 
 
 @pytest.mark.parametrize("vad", VADS)

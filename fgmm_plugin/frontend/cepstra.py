@@ -10,6 +10,7 @@ from torch import Tensor
 from ..errors import InputError, check_choice, check_range
 from .grid import Grid, at_rate, power_spectrum
 from .masking import NoiseMask
+from .normalisation import NORMALISATIONS, normalised
 from .vad import VAD
 
 # Band energies are floored this far under the utterance's strongest, so that gain never shows.
@@ -27,8 +28,10 @@ class Cepstra:
         resamplers cut or bend the top eighth.
     sample_rate: audio is resampled to it; None takes the audio as it comes.
     deltas: 1 appends slopes, and 2 their slopes too; they are taken before the VAD drops frames.
-    normalise: "none", "mean" or "mean_variance", over the utterance's kept frames.
+    normalise: "none"; "mean" or "mean_variance", over the utterance's kept frames; or "sliding_mean",
+        "sliding_mean_variance" or "warp", over the `normalise_seconds` of them around each frame.
     c0: puts c0 first, less its mean over the kept frames, so that gain still doesn't show.
+    energy: likewise for the log of the frame's energy in all bands together.
     """
 
     n_coefficients: int | None = 20
@@ -46,6 +49,8 @@ class Cepstra:
     sample_rate: int | None = None
     bandwidth: float = 1.0
     c0: bool = False
+    energy: bool = False
+    normalise_seconds: float = 3.0
 
     def __post_init__(self) -> None:
         check_range("n_bands", self.n_bands, 2, 512, whole=True)
@@ -57,7 +62,8 @@ class Cepstra:
         check_range("bandwidth", self.bandwidth, 0.05, 1)
         check_range("deltas", self.deltas, 0, 2, whole=True)
         check_choice("scale", self.scale, ("mel", "linear"))
-        check_choice("normalise", self.normalise, ("none", "mean", "mean_variance"))
+        check_choice("normalise", self.normalise, NORMALISATIONS)
+        check_range("normalise_seconds", self.normalise_seconds, 2 * self.hop_ms / 1000, 60)
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
         """[samples] or [samples, channels] -> [kept frames, features]."""
@@ -74,17 +80,15 @@ class Cepstra:
             return no_frames
 
         log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
-        features = [log_energies @ _cosine_transform(self.n_bands, self.n_coefficients)]
-        if self.c0:
-            levels = log_energies.sum(1, keepdim=True) / self.n_bands**0.5
-            features = [torch.cat([levels - levels[keep].mean(), *features], 1)]
+        features = [self._static(log_energies, keep)]
         for _ in range(self.deltas):
             features.append(F.compute_deltas(features[-1].T).T)
-        return self._normalised(torch.cat(features, 1)[keep])
+        window = round(1000 * self.normalise_seconds / self.hop_ms)
+        return normalised(torch.cat(features, 1)[keep], self.normalise, window)
 
     @property
     def n_features(self) -> int:
-        n_static = (self.n_coefficients or self.n_bands) + int(self.c0)
+        n_static = (self.n_coefficients or self.n_bands) + int(self.c0) + int(self.energy)
         return n_static * (1 + self.deltas)
 
     def grid(self, rate: int) -> Grid:
@@ -106,19 +110,24 @@ class Cepstra:
             return energies, energies.any(1)
         return energies, self.vad.decide(torch.cat(measures), grid, waveform).keep
 
+    def _static(self, log_energies: Tensor, keep: Tensor) -> Tensor:
+        """[T, bands] -> the energy and c0 if they are wanted, and then the cepstra."""
+        cepstra = log_energies @ _cosine_transform(self.n_bands, self.n_coefficients)
+        levels = []
+        if self.energy:
+            levels.append(log_energies.logsumexp(1, keepdim=True))
+        if self.c0:
+            levels.append(log_energies.sum(1, keepdim=True) / self.n_bands**0.5)
+        if not levels:
+            return cepstra
+        return torch.cat([*(level - level[keep].mean() for level in levels), cepstra], 1)
+
     def _windowed(self, frames: Tensor, grid: Grid) -> Tensor:
         """[n, length] -> pre-emphasised, windowed and zero-padded, [n, n_fft]."""
         padded = frames.new_zeros(len(frames), grid.n_fft)
         torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
         padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
         return padded.mul_(_padded_window(grid))
-
-    def _normalised(self, features: Tensor) -> Tensor:
-        if self.normalise != "none":
-            features -= features.mean(0)
-        if self.normalise == "mean_variance":
-            features /= features.std(0, correction=0).clamp_(min=1e-5)
-        return features
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,4 @@
+# Linear-frequency cepstra: mfcc with bands of equal width, which resolve the upper formants better.
+
+extends: mfcc
+scale: linear
