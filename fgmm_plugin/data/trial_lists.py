@@ -1,5 +1,6 @@
 """Trial lists and score files: millions of lines of two names, a label and perhaps a score."""
 
+import logging
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from .spans import channel_index
 from .trial_columns import TARGET_LABELS, find_columns, is_comment, is_header, is_label, is_number, is_record
 from .trials import MAX_TRIALS, Trials, index_names, other_spellings, with_side
 
+logger = logging.getLogger(__name__)
 LIMIT = Limit(rows=MAX_TRIALS, gibibytes=4)
 SEPARATORS = "\t;,|" + SPACE
 TRIAL = ("model", "test", "label")
@@ -34,16 +36,20 @@ class _Names:
 
 
 def read_trials(path: Path) -> Trials:
-    """A trial list, with lines such as `1 model test` or `model test target`."""
+    """A trial list, with lines such as `1 model test` or `model test target`. A repeated trial counts each time."""
     table, columns = _read(path, [TRIAL])
-    return _trials(table, columns)
+    trials = _trials(table, columns)
+    _check_repeats(table, trials, {"label": trials.is_target})
+    return trials
 
 
 def read_score_file(path: Path) -> tuple[Trials, np.ndarray]:
     """The N trials of a file with lines such as `model test label score`, and their scores [N]."""
     table, columns = _read(path, [SCORED_TRIAL])
     scores = _scores(table, columns["score"])
-    return _trials(table, columns), scores
+    trials = _trials(table, columns)
+    _check_repeats(table, trials, {"label": trials.is_target, "score": scores})
+    return trials, scores
 
 
 def read_scores_for(trials: Trials, path: Path) -> np.ndarray:
@@ -51,9 +57,11 @@ def read_scores_for(trials: Trials, path: Path) -> np.ndarray:
     table, columns = _read(path, [SCORED_TRIAL, BARE_SCORE])
     scores = _scores(table, columns["score"])
     models, tests = _models_and_tests(table, columns)
+    values = {"label": _labels(table, columns["label"])} if "label" in columns else {}
+    _count_repeats(table, models, tests, values | {"score": scores})
     rows = _rows_of(trials, table, models, tests)
     if "label" in columns:
-        wrong = rows[_labels(table, columns["label"])[rows] != trials.is_target]
+        wrong = rows[values["label"][rows] != trials.is_target]
         if len(wrong):
             raise InputError(f"{table.place(int(wrong[0]))}: the label differs from the trial's")
     return scores[rows]
@@ -158,17 +166,35 @@ def _models_and_tests(table: Table, columns: dict[str, pl.Series]) -> tuple[_Nam
     test_column = columns["test"]
     if "side" in columns:
         test_column = test_column + _side_suffixes(table, columns["side"])
-    models = _names(table, columns["model"])
-    tests = _names(table, test_column)
+    return _names(table, columns["model"]), _names(table, test_column)
 
+
+def _check_repeats(table: Table, trials: Trials, values: dict[str, np.ndarray]) -> None:
+    """VoxCeleb's official lists repeat trials, and its figures count them each time. Elsewhere it may be a slip."""
+    models = _Names(trials.model_names, trials.models)
+    tests = _Names(trials.test_names, trials.tests)
+    if count := _count_repeats(table, models, tests, values):
+        logger.warning("%s: %s of the trials repeat an earlier line, and count each time", table.path, f"{count:,}")
+
+
+def _count_repeats(table: Table, models: _Names, tests: _Names, values: dict[str, np.ndarray]) -> int:
+    """How many rows repeat an earlier trial. They must agree with it in each of the named `values`, [N]."""
     pairs = _pair_keys(models.indices, tests.indices, len(tests.distinct))
-    ordered = np.sort(pairs)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    if len(repeated):
-        first, second = np.flatnonzero(pairs == repeated[0])[:2].tolist()
-        names = models.distinct[models.indices[first]], tests.distinct[tests.indices[first]]
-        raise InputError(f"{table.place(second)}: the trial {names} repeats line {table.lines[first]}")
-    return models, tests
+    # Far faster than the stable order, which most files never need.
+    if np.diff(np.sort(pairs)).all():
+        return 0
+    order = pairs.argsort(kind="stable")
+    is_repeat = np.diff(pairs[order]) == 0
+    earlier = order[:-1][is_repeat]
+    later = order[1:][is_repeat]
+    for role, column in values.items():
+        differing = np.flatnonzero(column[earlier] != column[later])
+        if len(differing):
+            first = int(earlier[differing[0]])
+            names = models.distinct[models.indices[first]], tests.distinct[tests.indices[first]]
+            place = table.place(int(later[differing[0]]))
+            raise InputError(f"{place}: the trial {names} repeats line {table.lines[first]} with another {role}")
+    return len(later)
 
 
 def _pair_keys(models: np.ndarray, tests: np.ndarray, n_tests: int) -> np.ndarray:
