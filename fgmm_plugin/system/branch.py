@@ -174,8 +174,8 @@ class Branch(Stateful):
         normalisation = self.scorer.normalisation
         cohorts = [self._prepared_cohort()] if normalisation.needs_cohort_models else []
         statistics = models.statistics
-        model_numbers = torch.arange(len(models))
         if normalisation.is_closed_set or len(rows) >= SPARSE_BELOW * len(utterances) * len(models):
+            model_numbers = torch.arange(len(models))
             scores, *cohort_scores = self._raw_scores(utterances, [models, *cohorts])
         else:
             cohort_scores = self._raw_scores(utterances, cohorts)
@@ -214,7 +214,7 @@ class Branch(Stateful):
             return []
         for models in model_sets:
             if models.prepared is None:
-                models.prepared = self.backend.prepare(models.tensors)
+                models.prepared = self.backend.prepare(models.tensors[:])  # the slice reads any that are on disk
         matrices = self.backend.score_each(utterances, [models.prepared for models in model_sets])
         if not all(scores.isfinite().all() for scores in matrices):
             raise InputError(f"{type(self.backend).__name__} gave scores that are not finite")

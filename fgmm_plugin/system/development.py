@@ -82,9 +82,10 @@ def evenly(items: Sequence[Item], count: int) -> list[Item]:
 def _choose_development_speakers(corpus: Corpus, background: Speakers) -> Splits:
     """The enrolled speakers if most can spare audio. They cannot if it is short or, as in VoxCeleb, test audio too."""
     tested = Coverage(corpus.test)
-    enrolled = _with_enough_speech(by_speaker(segment for segment in corpus.enrol if not tested.sharing(segment)))
+    untested = [segment for segment in corpus.enrol if not tested.sharing(segment)]
+    enrolled = _with_enough_speech(by_speaker(untested))
     has_pair = len(enrolled) >= 2
-    has_majority = 2 * len(enrolled) >= len(by_speaker(corpus.enrol))
+    has_majority = 2 * len(enrolled) >= len(by_speaker(corpus.enrol)) and 2 * len(untested) >= len(corpus.enrol)
     if not (has_pair and has_majority) and len(_with_enough_speech(background)) >= MIN_STAND_IN_CANDIDATES:
         return _stand_ins(corpus, background)
     if not has_pair:

@@ -14,7 +14,7 @@ from ..frontend.quality import Quality
 class Models:
     """M speakers as one branch sees them. The tensors never change, so what is prepared from them stays valid."""
 
-    tensors: Tensor  # [M, ...]
+    tensors: Tensor  # [M, ...]; `DiskRows` stand in for those of passing models
     statistics: Tensor  # [M, S]: of each model's scores on cohort speech, for normalisation
     prepared: Any = None  # what the back-end's `prepare` made of the tensors, once they have been scored
 

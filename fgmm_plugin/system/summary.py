@@ -40,6 +40,12 @@ class TrainedSystem:
     system: "System"
     enrolled: EnrolledInMemory
     summary: TrainingSummary
+    has_passing_models: bool = False  # see `passing_models`
+
+    @property
+    def names_to_store(self) -> list[str]:
+        """The speakers who go into the model folder."""
+        return [] if self.has_passing_models else self.enrolled.gallery().names
 
 
 def summarise(

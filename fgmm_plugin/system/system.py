@@ -21,6 +21,7 @@ from . import training
 from .branch import Branch, LeftOut
 from .channels import LEEWAY_DB, Channels
 from .development import Development, plan_development
+from .passing_models import MAX_STORED_UTTERANCES, enrol_on_disk, has_passing_models
 from .speakers import EnrolledInMemory, Gallery
 from .summary import TrainedSystem, summarise, summarise_ready_made
 from .training import DevelopmentScores, SpeechBySpeaker
@@ -132,6 +133,13 @@ class System(Stateful):
         has_enough_background = plan.has_background and int(self.n_training_speakers) >= ENOUGH_BACKGROUND
         self.has_enough_voices = torch.tensor(has_enough_background and len(corpus.models) >= ENOUGH_ENROLLED)
         self._use_norm(self._choose_norm(plan))
+        are_passing = has_passing_models(corpus)
+        if are_passing and self.is_closed_set:
+            raise InputError(
+                f"a closed-set system scores each test against all {len(corpus.models):,} models, and the limit for "
+                f"models of single utterances is {MAX_STORED_UTTERANCES:,}; train with background speakers and "
+                "a score_norm other than posterior, or use --backend ready"
+            )
 
         training.fit_frontends(self.branches, plan, store)
         enrolment = SpeechBySpeaker.of(store, corpus.models)
@@ -147,26 +155,37 @@ class System(Stateful):
         qualities = enrolment.qualities()
         background_qualities = SpeechBySpeaker.of(store, plan.channel_samples).qualities()
         self.channels.fit(background_qualities, qualities, is_synthetic=corpus.description == SYNTHETIC)
-        is_proven = [False for _ in qualities]
-        if self.has_enough_voices:
+        is_proven = [are_passing for _ in qualities]
+        if self.has_enough_voices and not are_passing:
             is_proven = self._are_proven(qualities, background_qualities, store.rate)
 
         features = enrolment.features(self.branches)
-        gallery = self.enroll(enrolment.names, features, store.processes)
+        gallery = self._enrol_for_trials(enrolment, features, are_passing)
         enrolled = EnrolledInMemory(gallery, features, qualities, is_proven)
         summary = summarise(self.branches, self.fusion, self.calibration, plan, development.n_speaker_pairs, store.rate)
-        return TrainedSystem(self, enrolled, summary)
+        return TrainedSystem(self, enrolled, summary, are_passing)
 
     def _enrol_ready_made(self, corpus: Corpus, store: StoredSpeech) -> TrainedSystem:
         self.load_ready_made()
         enrolment = SpeechBySpeaker.of(store, corpus.models)
         self.prefetch(enrolment.speech)
         training.check_enrolment(self.branches, enrolment)
-        training.check_ready_enrolment(self.branches[0], self.ready_made, enrolment.speech)
+        are_passing = has_passing_models(corpus)
+        if not are_passing:
+            training.check_ready_enrolment(self.branches[0], self.ready_made, enrolment.speech)
         features = enrolment.features(self.branches)
-        gallery = self.enroll(enrolment.names, features, store.processes)
+        gallery = self._enrol_for_trials(enrolment, features, are_passing)
         enrolled = EnrolledInMemory(gallery, features, enrolment.qualities(), [True for _ in enrolment.names])
-        return TrainedSystem(self, enrolled, replace(summarise_ready_made(self), sample_rate=store.rate))
+        return TrainedSystem(self, enrolled, replace(summarise_ready_made(self), sample_rate=store.rate), are_passing)
+
+    def _enrol_for_trials(
+        self, enrolment: SpeechBySpeaker, features: Sequence[Sequence[Tensor]], are_passing: bool
+    ) -> Gallery:
+        if not are_passing:
+            return self.enroll(enrolment.names, features, enrolment.speech.processes)
+        self._check_enough_frames(enrolment.names, features)
+        by_branch = zip(self.branches, features, strict=True)
+        return Gallery(enrolment.names, [enrol_on_disk(branch, rows, enrolment.speech) for branch, rows in by_branch])
 
     def _choose_norm(self, plan: Development) -> str:
         has_cohort = len(plan.cohort) >= MIN_COHORT
@@ -242,12 +261,16 @@ class System(Stateful):
         self, names: Sequence[str], features: Sequence[Sequence[Tensor]], processes: ProcessGroup = SINGLE_PROCESS
     ) -> Gallery:
         """`features` holds, for each branch, each speaker's frames or embeddings [R, W]."""
+        self._check_enough_frames(names, features)
         models = []
+        for branch, speakers in zip(self.branches, features, strict=True):
+            models.append(branch.with_statistics(branch.train_models(speakers, processes), processes))
+        return Gallery(list(names), models)
+
+    def _check_enough_frames(self, names: Sequence[str], features: Sequence[Sequence[Tensor]]) -> None:
         for branch, speakers in zip(self.branches, features, strict=True):
             for name, speaker_features in zip(names, speakers, strict=True):
                 training.check_enough_frames(branch, name, len(speaker_features))
-            models.append(branch.with_statistics(branch.train_models(speakers, processes), processes))
-        return Gallery(list(names), models)
 
     # Scoring
 
