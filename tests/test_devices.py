@@ -6,16 +6,18 @@ from operator import attrgetter
 
 import pytest
 import torch
-from helpers import ROOT, clusters
+from helpers import ROOT, clusters, say, scores
+from pretend_gpu import PretendGPU, is_on_gpu
 from speechbrain.lobes.models.Xvector import Xvector
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fgmm_plugin import GMM, T2FGMM
+from fgmm_plugin import GMM, T2FGMM, SpeakerRecognizer
 from fgmm_plugin.backends import (
     EmbeddingBackend,
     IVector,
     MixtureBackend,
     SessionBackend,
+    SupervectorBackend,
     TrainingSet,
     Type2Backend,
     full_precision,
@@ -40,6 +42,7 @@ BACKENDS = {
     "type-2": lambda: Type2Backend(T2FGMM(6, max_iter=2, uncertainty="variance")),
     "session": lambda: SessionBackend(GMM(6, max_iter=2), rank=2),
     "i-vector": lambda: EmbeddingBackend(IVector(GMM(6, max_iter=2), rank=3, iterations=1), "plda"),
+    "supervector": lambda: SupervectorBackend(GMM(6, max_iter=2), n_blocks=1, n_coarse=3, rank=2),
     "network": lambda: EmbeddingBackend(Network(Xvector(in_channels=5, tdnn_channels=[4] * 5, lin_neurons=4))),
     "example": Codebooks,
 }
@@ -78,6 +81,13 @@ def training_set(**options):
     return TrainingSet(utterances, [str(index // 2) for index in range(24)], **options)
 
 
+def train_and_score(backend):
+    training = training_set()
+    backend.fit(training)
+    features = [backend.encode(frames) if backend.encode else frames for frames in training.utterances[:3]]
+    return backend(features, backend.enroll(features).cpu())
+
+
 class Products(TorchDispatchMode):
     """Records the precision that a GPU and a CPU would give each float32 product."""
 
@@ -98,11 +108,8 @@ class Products(TorchDispatchMode):
 @pytest.mark.parametrize("name", BACKENDS)
 def test_no_product_from_training_to_scores_is_rounded(as_speechbrain_leaves_torch, name):
     torch.backends.fp32_precision = "tf32"
-    backend, training = BACKENDS[name](), training_set()
     with Products() as products:
-        backend.fit(training)
-        features = [backend.encode(frames) if backend.encode else frames for frames in training.utterances[:3]]
-        backend(features, backend.enroll(features))
+        train_and_score(BACKENDS[name]())
     assert {precision for _, precision in products.seen} == {"ieee"}, products.seen
 
 
@@ -137,31 +144,54 @@ def test_a_thread_that_finishes_leaves_full_precision_on_for_the_others(as_speec
     assert precisions()["cuda.matmul"] == "tf32"
 
 
-def test_the_example_back_end_computes_on_its_own_device():
-    backend, training = Codebooks(4), training_set()
-    backend.fit(training)
-    models = backend.enroll(training.utterances[:2])
-    assert backend.to("meta")(training.utterances[:3], models).is_meta
-    backend.fit(training)
-    assert backend.spread.is_meta
+def test_autocast_is_suspended_and_changes_no_model():
+    x = clusters().astype("float32")
+    with torch.autocast("cpu"):
+        model = GMM(4).fit(x)
+        found = model.score_samples(x)
+        assert torch.is_autocast_enabled("cpu")
+    assert (found == GMM(4).fit(x).score_samples(x)).all()
 
 
-class OnDevice(torch.Tensor):
-    """Stands for a GPU tensor: whatever is computed from it is one too, until it is moved to the CPU."""
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda gpu, cpu: gpu + cpu,
+        lambda gpu, cpu: torch.cat([gpu[:1], cpu]),
+        lambda gpu, cpu: cpu[gpu > 0],
+        lambda gpu, cpu: cpu.sum().add_(gpu.sum()),
+        lambda gpu, cpu: gpu.exp().numpy(),
+    ],
+)
+def test_the_pretend_gpu_refuses_what_a_real_one_does(mistake):
+    with PretendGPU():
+        gpu, cpu = torch.ones(3, device="cuda"), torch.ones(3)
+        mistake(gpu.cpu(), cpu)
+        with pytest.raises((RuntimeError, TypeError), match="cuda:0"):
+            mistake(gpu, cpu)
 
-    def to(self, *args, **kwargs):
-        moved = super().to(*args, **kwargs)
-        return moved.as_subclass(torch.Tensor) if args == ("cpu",) else moved
+
+@pytest.mark.parametrize("name", BACKENDS)
+def test_no_back_end_mixes_devices(name):
+    with PretendGPU():
+        assert train_and_score(BACKENDS[name]().to("cuda")).device.type == "cuda"
 
 
-def test_ranks_exchange_statistics_on_the_cpu(monkeypatch):
+def test_a_run_and_its_model_keep_to_their_devices(fgmm, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
+    on_cpu = trained("t2_uv")
+    with PretendGPU():
+        fgmm("run", on_cpu / "hyperparams.yaml", "--output_folder", tmp_path, "--device", "cuda").ok()
+        recognizer = SpeakerRecognizer.from_hparams(tmp_path / "model", run_opts={"device": "cuda"})
+        assert all(map(is_on_gpu, recognizer.mods.buffers()))
+        assert recognizer.verify("voice00", say(0)).score > recognizer.verify("voice01", say(0)).score
+    assert scores(tmp_path) == pytest.approx(scores(on_cpu), abs=1e-3)
+
+
+def test_ranks_exchange_statistics_on_the_cpu():
     """A pickled GPU tensor is rebuilt on its sender's GPU, where the receiver cannot join it to its own."""
-    sent, compute = [], GMM.statistics
-
-    def statistics_on_device(self, groups):
-        statistics = compute(self, groups)
-        object.__setattr__(statistics, "sums", statistics.sums.as_subclass(OnDevice))
-        return statistics
+    sent = []
 
     class Recording(ProcessGroup):
         def map(self, function, items):
@@ -169,6 +199,6 @@ def test_ranks_exchange_statistics_on_the_cpu(monkeypatch):
             sent.extend(tensor for result in results for tensor in vars(result).values())
             return results
 
-    monkeypatch.setattr(GMM, "statistics", statistics_on_device)
-    SessionBackend(GMM(4, max_iter=1), rank=2).fit(training_set(processes=Recording()))
-    assert {type(tensor) for tensor in sent} == {torch.Tensor}
+    with PretendGPU():
+        SessionBackend(GMM(4, max_iter=1), rank=2).to("cuda").fit(training_set(processes=Recording()))
+        assert {tensor.device.type for tensor in sent} == {"cpu"}

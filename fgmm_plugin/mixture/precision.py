@@ -1,8 +1,9 @@
 """Keeps float32 arithmetic at its full precision, whatever the rest of the program has asked of torch.
 
 Importing SpeechBrain switches TF32 on for the whole process. Its 10-bit mantissa ruins an expanded square, and
-moves a score by about 0.01. Use `full_precision` around any float32 product, as a decorator or in a `with` block,
-and `full_precision_layers` as well around a network.
+moves a score by about 0.01. A caller's autocast, or `set_float32_matmul_precision("medium")`, rounds still more, and on
+a CPU too. Use `full_precision` around any float32 product, as a decorator or in a `with` block, and
+`full_precision_layers` as well around a convolution or a network.
 """
 
 import threading
@@ -12,6 +13,8 @@ from operator import attrgetter
 from typing import Any
 
 import torch
+
+AUTOCAST_DEVICES = ("cpu", "cuda")
 
 
 class SharedContext(ContextDecorator):
@@ -34,6 +37,33 @@ class SharedContext(ContextDecorator):
             self._users -= 1
             if self._users == 0:
                 self._stack.close()
+
+
+class FullPrecision(SharedContext):
+    """Also suspends autocast, which is each thread's own setting."""
+
+    def __init__(self) -> None:
+        super().__init__(_exact_products)
+        self._thread = _Suspended()
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        devices = [device for device in AUTOCAST_DEVICES if torch.is_autocast_enabled(device)]
+        self._thread.devices_by_block.append(devices)
+        for device in devices:
+            torch.set_autocast_enabled(device, False)
+
+    def __exit__(self, *exception: object) -> None:
+        for device in self._thread.devices_by_block.pop():
+            torch.set_autocast_enabled(device, True)
+        super().__exit__(*exception)
+
+
+class _Suspended(threading.local):
+    """For each block that this thread is within, the devices whose autocast it switched off."""
+
+    def __init__(self) -> None:
+        self.devices_by_block: list[list[str]] = []
 
 
 # Torch has an older, overall setting for each kind of operation, and since 2.9 an `fp32_precision` for each
@@ -82,5 +112,5 @@ def _restore_precision(operation: Any, precision: str) -> None:
         operation.fp32_precision = precision
 
 
-full_precision = SharedContext(_exact_products)
+full_precision = FullPrecision()
 full_precision_layers = SharedContext(_exact_layers)
