@@ -27,9 +27,9 @@ def open_container(part: Part, wav: WavLayout) -> av.container.InputContainer:
     head = part.read(0, 12)
     nameless = _NamelessFile(part, _size_to_show(head, part.size))
     known_format = "wav:pcm_s16le" if wav.is_pcm16 else None
-    options = OPTIONS | _wav_options(wav, part.size)
+    options = OPTIONS | _wav_options(wav, part.size) if head[8:] == b"WAVE" else OPTIONS
     try:
-        container = av.open(nameless, "r", known_format, container_options=options, metadata_errors="replace")
+        container = av.open(nameless, "r", known_format, container_options=options)
     except av.FFmpegError:
         if head[4:8] == b"ftyp":
             raise InputError(f"{part.name}: truncated or damaged, its index is not readable") from None
