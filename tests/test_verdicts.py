@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_1samp
+from scipy.stats import ttest_1samp, ttest_rel
 
 from fgmm_plugin.data.trials import Trials
 from fgmm_plugin.evaluation import Comparison, Result, Row, Scores, measure
@@ -83,3 +83,36 @@ def test_with_one_speaker_the_interval_is_over_their_tests():
     expected = ttest_1samp(values[:40] < 0, 0).confidence_interval()
     assert (found.value, found.low, found.high) == pytest.approx((0.4, *expected), abs=0.03)
     assert measurement.results()["identification_error"] is None
+
+
+def seeded_comparison(separations):
+    """A system for each row of `separations`, with a seed for each column. All meet the same noise."""
+    trials = all_pairs(30, 40)
+    noise = np.random.default_rng(0).standard_normal(len(trials))
+    rows = []
+    for number, by_seed in enumerate(separations):
+        results = [Result(Scores(trials, noise + separation * trials.is_target)) for separation in by_seed]
+        rows.append(Row(f"system{number}", None, results))
+    return Comparison(rows, "system0")
+
+
+def test_many_speakers_do_not_make_up_for_few_seeds():
+    comparison = seeded_comparison([[2.0, 2.0, 2.0], [2.25, 2.6, 3.0], [2.59, 2.6, 2.61]])
+    baseline, unsteady, steady = comparison.rows
+    eers = [[scores.ranking.tally.eer()[0] for scores in row.runs] for row in (baseline, unsteady)]
+    over_seeds_alone = ttest_rel(*eers).pvalue
+    assert over_seeds_alone > 0.05
+    assert unsteady.measurement.difference(baseline.measurement, "eer").p_value >= over_seeds_alone
+    assert [comparison.verdict(row, "eer") for row in (unsteady, steady)] == [NO_DIFFERENCE, "better"]
+
+
+def test_lucky_seeds_do_not_lift_a_system_above_chance():
+    comparison = seeded_comparison([[-0.5, -0.5], [0.2, 0.45]])
+    lucky = comparison.rows[1]
+    eers = [scores.ranking.tally.eer()[0] for scores in lucky.runs]
+    assert ttest_1samp(eers, 0.5, alternative="less").pvalue > 0.05
+    assert verdicts(comparison) == [NO_DIFFERENCE] * 2
+
+
+def test_systems_may_have_different_numbers_of_seeds():
+    assert verdicts(seeded_comparison([[2.0, 2.01], [3.0, 3.01, 2.99], [1.0]])) == ["better"] * 2 + ["worse"] * 2
