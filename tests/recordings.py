@@ -50,7 +50,15 @@ def encode(waveform, container, codec, rate, streamed=False, video=False, **opti
         frame.pts = 0
         output.mux(sound.encode(frame))
         output.mux(sound.encode(None))
-    return file.getvalue()
+    return _with_lames_delay(file.getvalue()) if container == "mp3" else file.getvalue()
+
+
+def _with_lames_delay(content):
+    """LAME delays by 576 samples, but FFmpeg 9.1 writes 47 in the 12 bits for that."""
+    if b"Info" not in content[:200]:
+        return content
+    at = content.index(b"Info") + 141
+    return content[:at] + bytes([576 >> 4, content[at + 1] & 15]) + content[at + 2 :]
 
 
 def as_a_browser_records(waveform):

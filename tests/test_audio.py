@@ -93,6 +93,14 @@ def test_content_decides_the_format_and_a_segment_is_a_slice(saved, kind):
     assert_segments_are_slices(path)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["m4a", "mkv", "mp3", "wav", "flac"])
+def test_tags_that_are_not_utf8_do_no_harm(saved, kind):
+    assert b"Lavf" in recording(kind)
+    latin = recording(kind).replace(b"Lavf", b"Jos\xe9", 1)
+    assert len(audio.read(saved(latin), RATE)) == LENGTH
+
+
 @pytest.mark.parametrize("container", ["amr", "3gp"])
 def test_amr_is_read_with_its_pauses(saved, container):
     pause = b"\x44" + bytes(5) + b"\x7c" * 24
@@ -174,7 +182,9 @@ def test_rate_and_channels_may_change_on_the_way(saved, container, codec, first)
     path = saved(parts[first] + parts[1 - first])
     whole = audio.read(path, RATE)
     assert len(whole) == pytest.approx(2 * LENGTH, abs=4000)
-    assert likeness(whole[-LENGTH:], speech(1 - first), 4000) > 0.95
+    # At the higher rate, since an odd delay there is half a sample at the lower.
+    found, expected = (soxr.resample(waveform, RATE, 32000) for waveform in (whole[-LENGTH:], speech(1 - first)))
+    assert likeness(found, expected, 8000) > 0.95
     assert_segments_are_slices(path)
 
 

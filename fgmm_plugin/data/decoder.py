@@ -25,7 +25,7 @@ OPUS_RATES = (8000, 12000, 16000, 24000, 48000)
 # In samples.
 MP3_FRAME = 1152
 MP3_DECODER_DELAY = 529
-# AMR marks a pause with packets of at most this many bytes, which FFmpeg does not decode.
+# AMR marks a pause with packets of at most this many bytes. Its comfort noise is nobody's voice, and is left out.
 AMR_PAUSE_BYTES = 6
 AMR_FRAME_SECONDS = 0.02
 
@@ -199,11 +199,13 @@ class Decoder:
             if packet.is_corrupt and self._format in ("w64", "caf"):
                 raise truncated(self.name)
             try:
-                frames = self._codec.decode(packet)
+                frames = self._decoded(packet)
             except av.FFmpegError:
-                frames = self._in_place_of(packet)
-                if not frames:
-                    skipped_bytes += packet.size
+                # MP3 has tags between frames, and plain samples may end in an odd byte. The length is checked later.
+                if self._format != "mp3" and not self._is_pcm:
+                    raise InputError(f"{self.name}: truncated or damaged, a part of it cannot be decoded") from None
+                frames = []
+                skipped_bytes += packet.size
             if self._last_indexed and packet.pos == self._last_indexed.pos and len(frames) == 1:
                 frames = [ffmpeg.without_padding(frames[0], packet)]
             yield from frames
@@ -211,14 +213,10 @@ class Decoder:
         if skipped_bytes > self._part.size / 2:
             raise ffmpeg.not_audio(self.name)
 
-    def _in_place_of(self, packet: av.Packet) -> list[av.AudioFrame]:
-        """What a packet that cannot be decoded stands for, if it is not damage."""
-        if self._codec.name.startswith("amr") and packet.size <= AMR_PAUSE_BYTES:
+    def _decoded(self, packet: av.Packet) -> list[av.AudioFrame]:
+        if self._codec.name.startswith("amr") and 0 < packet.size <= AMR_PAUSE_BYTES:
             return [ffmpeg.silence(round(AMR_FRAME_SECONDS * self.rate), self.rate)]
-        # MP3 has tags between its frames, and plain samples may end in an odd byte. The length is checked later.
-        if self._format == "mp3" or self._is_pcm:
-            return []
-        raise InputError(f"{self.name}: truncated or damaged, a part of it cannot be decoded")
+        return self._codec.decode(packet)
 
     def _frames_from(self, start: int) -> Iterator[av.AudioFrame]:
         """In the containers that allow a seek, timestamps count samples."""
