@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 import pytest
-from helpers import results, say, snapshot, write
+from helpers import ROOT, results, say, snapshot, write
 
 from fgmm_plugin import SpeakerRecognizer
 from fgmm_plugin.data import synthetic
@@ -124,11 +124,13 @@ def test_a_rerun_clears_what_earlier_runs_left(run, trained, voices, tmp_path, h
     output = shutil.copytree(trained(conditions="clean,white:10"), tmp_path / "out")
     if not has_record:
         shutil.rmtree(output / ".fgmm")
-    stale = [".staging-x7_kq2ab/model/speakers/a", f".{'0a' * 16}.partial", "model/.staging/speakers/a"]
-    mine = ["scores-2026-01.txt", ".staging-area/a", "notes.partial"]
+    shutil.copytree(ROOT / "tests/data/format-1/plda", output / ".staging-x7_kq2ab/model")
+    stale = [f".{'0a' * 16}.partial", "model/.fgmm-staging/speakers/a"]
+    mine = ["scores-2026-01.txt", ".staging-area/a", ".staging-old_runs/model/a", "notes.partial"]
+    mine += ["model/.staging/a", "model/.incoming/a", "model/.installing/a"]
     put(output, *stale, *mine)
     run(output, "--data_folder", voices / "enrol").ok()
-    gone = [*stale, "prepared/background.csv", "scores-1-white_10.txt", "model.1"]
+    gone = [*stale, ".staging-x7_kq2ab", "prepared/background.csv", "scores-1-white_10.txt", "model.1"]
     assert [name for name in gone if (output / name).exists()] == []
     assert untouched(output, *mine)
     assert results(output)["closed_set"]

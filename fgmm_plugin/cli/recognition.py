@@ -98,18 +98,25 @@ def enroll(options: Namespace) -> None:
     from ..inference.recognizer import SpeakerRecognizer
     from ..inference.results import ENOUGH_SECONDS
 
-    is_new = is_vacant(options.model.expanduser())
-    if is_new:
-        # Tried in memory first, so that refused audio leaves no folder behind.
-        SpeakerRecognizer.ready(model=options.ready, device=options.device).enroll(options.speaker, options.audio)
+    folder = options.model.expanduser()
+    is_new = is_vacant(folder)
     if is_new or options.ready:
-        recognizer = SpeakerRecognizer.ready(options.model, options.ready, options.device)
+        # A new folder is written last, so that refused audio leaves none behind.
+        recognizer = SpeakerRecognizer.ready(None if is_new else folder, options.ready, options.device)
     else:
         recognizer = _open(options)
     adds_audio = clean_name(options.speaker) in recognizer.speakers and not options.replace
     speech = recognizer.enroll(options.speaker, options.audio, replace=options.replace)
 
     if is_new:
+        try:
+            recognizer.save(folder)
+        except InputError:
+            if is_vacant(folder):
+                raise
+            # Another process has made the folder meanwhile.
+            enroll(options)
+            return
         print(f"Made {options.model} from the {options.ready or 'ready'} model.")
     found = f"{speech.seconds:.1f} s of speech"
     if adds_audio:

@@ -11,6 +11,7 @@ import torchaudio.functional as F
 from torch import Tensor
 
 from .grid import Grid, power_spectrum
+from .memo import memoised
 from .speech import Speech
 from .vad import SILENCE_DB, EnergyGate
 
@@ -119,6 +120,7 @@ class Quality:
         return Quality(measures[None])
 
 
+@memoised
 def measure_quality(waveform: Tensor, rate: int) -> Tensor:
     """[samples] -> [1, N_MEASURES], as `Quality` reads them. No row for silence or under 60 ms."""
     grid = Grid.of(rate, FRAME_MS, HOP_MS)

@@ -15,6 +15,7 @@ from torch.nn.functional import conv1d, max_pool1d, pad
 
 from ..errors import check_range
 from .grid import Grid, at_rate, power_spectrum
+from .memo import memoised
 from .vad import SILENCE_DB, Decision, EnergyGate, level, peak
 
 WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
@@ -57,7 +58,7 @@ class SileroVAD(EnergyGate):
         check_range("threshold", self.threshold, 0, 1)
 
     def decide(self, measures: Tensor, grid: Grid, waveform: Tensor) -> Decision:
-        probabilities = speech_probabilities(_prepared(waveform, grid.rate))
+        probabilities = _probabilities(waveform, grid.rate)
         centres = torch.arange(len(measures)) * grid.hop + grid.length // 2
         windows = (centres * RATE // grid.rate // WINDOW).clamp(max=len(probabilities) - 1)
         is_speech = probabilities[windows] >= self.threshold
@@ -68,12 +69,12 @@ def holds_speech(waveform: Tensor, rate: int) -> bool:
     """Whether there is a tenth of a second or so of speech anywhere in [samples]."""
     # A long recording is heard only as far as its first speech.
     stretches = waveform.split(STRETCH_SECONDS * rate)
-    return any(_is_convincing(speech_probabilities(_prepared(stretch, rate))) for stretch in stretches)
+    return any(_is_convincing(_probabilities(stretch, rate)) for stretch in stretches)
 
 
 def speech_mask(samples: Tensor) -> Tensor:
     """[samples] at 16 kHz -> for each window of 32 ms, whether it is speech or lies beside it."""
-    probabilities = speech_probabilities(_prepared(samples, RATE))
+    probabilities = _probabilities(samples, RATE)
     return max_pool1d(probabilities[None], 2 * MARGIN_WINDOWS + 1, 1, MARGIN_WINDOWS)[0] >= SPEECH_PROBABILITY
 
 
@@ -116,6 +117,12 @@ def speech_probabilities(samples: Tensor) -> Tensor:
         logits = hidden.relu() @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
         probabilities.append(logits.sigmoid())
     return torch.cat(probabilities)
+
+
+@memoised
+def _probabilities(waveform: Tensor, rate: int) -> Tensor:
+    """`speech_probabilities`, for [samples] at any rate and level."""
+    return speech_probabilities(_prepared(waveform, rate))
 
 
 def _prepared(waveform: Tensor, rate: int) -> Tensor:

@@ -9,7 +9,10 @@ from .enrolment import Enrolment, make_speaker
 
 
 class MemoryRoster:
-    def __init__(self, system: System) -> None:
+    """model_name: that of the ready model which `system` is."""
+
+    def __init__(self, model_name: str, system: System) -> None:
+        self.model_name = model_name
         self.system = system
         self._speakers: dict[str, Speaker] = {}
         self._everyone: Gallery | None = None

@@ -1,49 +1,59 @@
 """A model folder that is made from a ready model. It holds its own copy of the weights, so it stands alone."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import InputError, check_choice
-from ..system import Gallery, TrainedSystem
-from ..system.ready_made import READY_MODELS, hyperparams, ready_system
+from ..errors import InputError
+from ..system import Gallery, Speaker, System, TrainedSystem
+from ..system.ready_made import hyperparams
 from ..system.speakers import EnrolledInMemory
 from ..system.summary import summarise_ready_made
 from .model_folder import LOCK_FILE, ModelFolder, locked
 from .swap import STAGING, commit_swap
 
-# What a file manager, or a creation that was killed, leaves in a folder that is as good as empty.
-CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", LOCK_FILE, STAGING}
+# What a file manager leaves in a folder that is as good as empty.
+CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 def is_vacant(path: Path) -> bool:
-    """Whether nothing is there, or an empty folder."""
-    if path.is_dir():
-        return all(entry.name in CLUTTER for entry in path.iterdir())
-    return not path.exists() and not path.is_symlink()
+    """Whether nothing is there, or a folder with nothing but clutter and what a killed creation left."""
+    if not path.is_dir():
+        return not path.exists() and not path.is_symlink()
+    return all(entry.name in {*CLUTTER, STAGING} or _is_our_lock(entry) for entry in path.iterdir())
 
 
-def open_ready_folder(path: Path, name: str | None) -> ModelFolder:
-    """The model folder at `path`, which is made first if that is vacant. If `name` is given, it must be that model."""
-    if name is not None:
-        check_choice("the ready model", name, READY_MODELS)
-    if is_vacant(path):
-        _create(path, name or "ready")
-    folder = ModelFolder(path)
-    weights = folder.metadata["backends"][0].get("weights", [])
-    if name is not None and weights[-1:] != [name]:
-        raise InputError(f"{path}: already holds another model than {name}; name a new folder for that one")
-    return folder
+def create_ready_folder(path: Path, name: str, system: System, speakers: Sequence[Speaker] = ()) -> bool:
+    """Store the ready model `name`, which `system` is. False if `path` is not vacant, and then nothing is written.
 
-
-def _create(path: Path, name: str) -> None:
-    """The folder becomes a model all at once, so a kill or a second creator cannot leave half of one."""
-    system = ready_system(name)
+    The folder becomes a model all at once, so a kill or a second creator cannot leave half of one.
+    """
     nobody = EnrolledInMemory(Gallery([], []), [], [], [])
     trained = TrainedSystem(system, nobody, summarise_ready_made(system))
+    if not is_vacant(path):
+        return False
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be made ({error.strerror})") from None
     with locked(path):
-        if is_vacant(path):
-            ModelFolder.create(path / STAGING, hyperparams(name), trained)
-            commit_swap(path)
+        if not is_vacant(path):
+            return False
+        ModelFolder.create(path / STAGING, hyperparams(name), trained)
+        # They count as enrolled afterwards, since a run replaces without a copy a folder that is as it was created.
+        staged = ModelFolder(path / STAGING)
+        for speaker in speakers:
+            staged.write_speaker(speaker)
+        commit_swap(path)
+    return True
+
+
+def check_holds(folder: ModelFolder, name: str) -> None:
+    """Refuse a folder that was not made from the ready model `name`."""
+    weights = folder.metadata["backends"][0].get("weights", [])
+    if weights[-1:] != [name]:
+        raise InputError(f"{folder.path}: already holds another model than {name}; name a new folder for that one")
+
+
+def _is_our_lock(path: Path) -> bool:
+    """Ours is empty. Taking the lock could wipe another file of that name."""
+    return path.name == LOCK_FILE and path.is_file() and path.stat().st_size == 0

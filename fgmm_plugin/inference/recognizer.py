@@ -12,18 +12,19 @@ from torch import Tensor
 from ..data.inputs import as_clip, as_clips
 from ..data.manifests import clean_name
 from ..data.trials import Trials
-from ..errors import InputError
+from ..errors import InputError, check_choice
+from ..frontend.memo import measuring_once
 from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
-from ..system import Gallery, Safeguards, Speaker
-from ..system.ready_made import ready_system
+from ..system import Gallery, Safeguards, Speaker, System
+from ..system.ready_made import READY_MODELS, ready_system
 from ..system.speakers import EnrolledInMemory
 from ..system.summary import summarise_ready_made
 from .enrolment import make_speaker, speech_seconds
 from .hearing import Hearing
 from .memory_roster import MemoryRoster
 from .model_folder import ModelFolder
-from .ready_folder import open_ready_folder
+from .ready_folder import check_holds, create_ready_folder, is_vacant
 from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
 from .roster import Roster
 from .timeline import find_stretches, join_turns, speech_cells
@@ -60,11 +61,22 @@ class SpeakerRecognizer(Pretrained):
 
         model: "ready" or "ready_large". By default, the one that the folder holds, or else "ready".
         """
-        if folder is not None:
-            return cls._of_folder(open_ready_folder(Path(folder).expanduser().absolute(), model), device)
-        system = ready_system(model or "ready")
-        summary = summarise_ready_made(system)
-        return cls(MemoryRoster(system), summary.sample_rate, summary.threshold_note, device)
+        name = "ready" if model is None else model
+        check_choice("the ready model", name, READY_MODELS)
+        if folder is None:
+            system = ready_system(name)
+            summary = summarise_ready_made(system)
+            return cls(MemoryRoster(name, system), summary.sample_rate, summary.threshold_note, device)
+
+        path = _absolute(folder)
+        if is_vacant(path):
+            system = ready_system(name)
+            if create_ready_folder(path, name, system):
+                return cls._of_folder(ModelFolder(path), system, device)
+        stored = ModelFolder(path)
+        if model is not None:
+            check_holds(stored, model)
+        return cls._of_folder(stored, stored.load_system(), device)
 
     @classmethod
     def from_hparams(
@@ -75,12 +87,23 @@ class SpeakerRecognizer(Pretrained):
         trust: allow classes from outside this package, which can run any code.
         """
         device = run_opts.get("device") if isinstance(run_opts, dict) else getattr(run_opts, "device", None)
-        return cls._of_folder(ModelFolder(Path(source).expanduser().absolute()), str(device or "cpu"), trust)
+        folder = ModelFolder(_absolute(source))
+        return cls._of_folder(folder, folder.load_system(trust), str(device or "cpu"))
 
     @classmethod
-    def _of_folder(cls, folder: ModelFolder, device: str, trust: bool = False) -> "SpeakerRecognizer":
-        roster = Roster(folder, folder.load_system(trust))
-        return cls(roster, folder.sample_rate, folder.metadata.get("threshold_note", ""), device)
+    def _of_folder(cls, folder: ModelFolder, system: System, device: str) -> "SpeakerRecognizer":
+        return cls(Roster(folder, system), folder.sample_rate, folder.metadata.get("threshold_note", ""), device)
+
+    def save(self, folder: str | Path) -> None:
+        """Make a new folder of a ready model that is in memory, with its speakers. Later changes are stored there."""
+        roster = self._roster
+        if not isinstance(roster, MemoryRoster):
+            raise InputError(f"this recogniser is stored in {roster.folder.path} already; copy that folder")
+        path = _absolute(folder)
+        speakers = [roster.speaker(name) for name in roster.names()]
+        if not create_ready_folder(path, roster.model_name, roster.system, speakers):
+            raise InputError(f"{path}: is not empty; name a new folder")
+        self._roster = Roster(ModelFolder(path), roster.system)
 
     @property
     def speakers(self) -> list[str]:
@@ -91,6 +114,7 @@ class SpeakerRecognizer(Pretrained):
         return self._roster.problems()
 
     @torch.no_grad()
+    @measuring_once()
     def enroll(self, speaker: str, audio: Any, sample_rate: int | None = None, replace: bool = False) -> EnrolledSpeech:
         """Store a speaker. Audio is added to what they have, unless `replace` is set."""
         system = self._roster.system
@@ -109,6 +133,7 @@ class SpeakerRecognizer(Pretrained):
         self._roster.remove(_checked_name(speaker))
 
     @torch.no_grad()
+    @measuring_once()
     def verify(
         self, speaker: str, audio: Any, sample_rate: int | None = None, false_accept_rate: float | None = None
     ) -> Any:
@@ -126,6 +151,7 @@ class SpeakerRecognizer(Pretrained):
         return results if is_batch else results[0]
 
     @torch.no_grad()
+    @measuring_once()
     def identify(
         self,
         audio: Any,
@@ -142,6 +168,7 @@ class SpeakerRecognizer(Pretrained):
         return results if is_batch else results[0]
 
     @torch.no_grad()
+    @measuring_once()
     def verify_files(self, path_x: Any, path_y: Any, false_accept_rate: float | None = None) -> PairVerification:
         """Are two recordings of one speaker? The score and the decision, as SpeechBrain gives them."""
         system = self._roster.system
@@ -161,6 +188,7 @@ class SpeakerRecognizer(Pretrained):
         return PairVerification(score, score >= threshold)
 
     @torch.no_grad()
+    @measuring_once()
     def timeline(
         self,
         audio: Any,
@@ -238,6 +266,10 @@ def _threshold(
     if cause := safeguards.refusal(name):
         raise InputError(cause)
     return safeguards.witnessed_threshold(name, speech, score, rate, n_claims)
+
+
+def _absolute(folder: str | Path) -> Path:
+    return Path(folder).expanduser().absolute()
 
 
 def _checked_name(speaker: str) -> str:
