@@ -1,9 +1,11 @@
 """The commands that recognise voices."""
 
+import gc
 import json
 import logging
 from argparse import Namespace
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ from ..errors import InputError
 from .arguments import Command, Commands, Parser
 
 if TYPE_CHECKING:
-    from ..inference.recognizer import SpeakerRecognizer
+    from ..inference.core import Recognizer
 
 logger = logging.getLogger(__name__)
 # Exit statuses, as grep's. With --json the decision is in the output, and any decision exits with 0.
@@ -76,14 +78,7 @@ def _add_decision_options(parser: Parser) -> None:
 
 
 def same(options: Namespace) -> int:
-    from ..inference.recognizer import SpeakerRecognizer
-    from ..system.ready_made import READY_MODELS
-
-    if options.model in READY_MODELS:
-        recognizer = SpeakerRecognizer.ready(model=options.model, device=options.device)
-    else:
-        recognizer = _open(options)
-    result = recognizer.verify_files(options.first, options.second, options.false_accept_rate)
+    result = _open_ready_or_folder(options).verify_files(options.first, options.second, options.false_accept_rate)
     score = float(result.score)
     if options.json:
         print(json.dumps({"score": score, "accepted": bool(result)}))
@@ -93,16 +88,16 @@ def same(options: Namespace) -> int:
 
 
 def enroll(options: Namespace) -> None:
+    recognizer_class = _recognizer_class()
     from ..data.manifests import clean_name
     from ..inference.ready_folder import is_vacant
-    from ..inference.recognizer import SpeakerRecognizer
     from ..inference.results import ENOUGH_SECONDS
 
     folder = options.model.expanduser()
     is_new = is_vacant(folder)
     if is_new or options.ready:
         # A new folder is written last, so that refused audio leaves none behind.
-        recognizer = SpeakerRecognizer.ready(None if is_new else folder, options.ready, options.device)
+        recognizer = recognizer_class.ready(None if is_new else folder, options.ready, options.device)
     else:
         recognizer = _open(options)
     adds_audio = clean_name(options.speaker) in recognizer.speakers and not options.replace
@@ -194,10 +189,29 @@ def remove(options: Namespace) -> None:
     print(f"Removed {options.speaker}.")
 
 
-def _open(options: Namespace) -> "SpeakerRecognizer":
-    from ..inference.recognizer import SpeakerRecognizer
+def _open(options: Namespace) -> "Recognizer":
+    return _recognizer_class().open(options.model, options.device, options.trust)
 
-    return SpeakerRecognizer.from_hparams(options.model, {"device": options.device}, trust=options.trust)
+
+def _open_ready_or_folder(options: Namespace) -> "Recognizer":
+    recognizer_class = _recognizer_class()
+    from ..system.ready_made import READY_MODELS
+
+    if options.model in READY_MODELS:
+        return recognizer_class.ready(model=options.model, device=options.device)
+    return _open(options)
+
+
+@cache
+def _recognizer_class() -> type["Recognizer"]:
+    """Importing torch makes many objects that last. Searching them for garbage would only slow a command."""
+    gc.disable()
+    try:
+        from ..inference.core import Recognizer
+    finally:
+        gc.freeze()
+        gc.enable()
+    return Recognizer
 
 
 def _recordings(arguments: list[str]) -> list[str]:

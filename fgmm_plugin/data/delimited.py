@@ -1,5 +1,7 @@
 """The one reader of delimited text, for manifests, trial lists and score files."""
 
+from __future__ import annotations
+
 import csv
 import io
 import re
@@ -7,11 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import polars as pl
+from typing import TYPE_CHECKING
 
 from ..errors import InputError
 from ..runtime.files import read_text
+
+if TYPE_CHECKING:  # polars is slow to import, and recognising a voice reads no list
+    import polars as pl
 
 SPACE = " "  # as a separator, any run of spaces and tabs
 # The table must start within this many lines, and characters.
@@ -176,6 +180,8 @@ def _titles(text: str, header: Line) -> list[str]:
 
 def _parse(path: Path, data: bytes, separator: str, width: int, first_line: int) -> pl.DataFrame:
     """The column `line`, then `width` columns of stripped text."""
+    import polars as pl
+
     names = [str(column) for column in range(width)]
     if separator == SPACE and (b"\t" in data or b"  " in data or b"\n " in data or data.startswith(b" ")):
         data = re.sub(rb"[ \t]{2,}|\t", b" ", data)
@@ -197,6 +203,8 @@ def _parse(path: Path, data: bytes, separator: str, width: int, first_line: int)
 
 def _read_in_bulk(data: bytes, separator: str, names: list[str], quote: str | None) -> pl.DataFrame | None:
     """A row for each line. None where quotes span lines, are left open or follow padding, as polars cannot tell."""
+    import polars as pl
+
     has_quotes = quote is not None and b'"' in data
     if has_quotes and separator != SPACE and b' "' in data:
         return None
@@ -218,6 +226,8 @@ def _read_in_bulk(data: bytes, separator: str, names: list[str], quote: str | No
 
 def _read_row_by_row(path: Path, text: str, separator: str, names: list[str], first_line: int) -> pl.DataFrame:
     """Slower than polars, but it takes any quoting, and names the line of a mistake."""
+    import polars as pl
+
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     padding = [""] * len(names)
     rows = []
@@ -233,6 +243,8 @@ def _read_row_by_row(path: Path, text: str, separator: str, names: list[str], fi
 
 def _is_row(titles: list[str], separator: str) -> pl.Expr:
     """False for empty rows, for comments, and for the header again, as where two files were joined."""
+    import polars as pl
+
     cells = [pl.col(str(column)) for column in range(len(titles) + 1)]
     is_empty = pl.all_horizontal(cell.is_null() for cell in cells)
     # A comment needs the space after its mark, since a speaker may be called #1.

@@ -1,280 +1,29 @@
-"""Enrolling, verifying and identifying with a trained system."""
+"""The recogniser as one of SpeechBrain's pretrained models."""
 
-import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import torch
 from speechbrain.dataio.preprocess import AudioNormalizer
 from speechbrain.inference.interfaces import Pretrained
-from torch import Tensor
 
-from ..data.inputs import as_clip, as_clips
-from ..data.manifests import clean_name
-from ..data.trials import Trials
-from ..errors import InputError, check_choice
-from ..frontend.memo import measuring_once
-from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
-from ..system import Gallery, Safeguards, Speaker, System
-from ..system.ready_made import READY_MODELS, ready_system
-from ..system.speakers import EnrolledInMemory
-from ..system.summary import summarise_ready_made
-from .enrolment import make_speaker, speech_seconds
-from .hearing import Hearing
+from .core import Recognizer
 from .memory_roster import MemoryRoster
-from .model_folder import ModelFolder
-from .ready_folder import check_holds, create_ready_folder, is_vacant
-from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
 from .roster import Roster
-from .timeline import find_stretches, join_turns, speech_cells
-
-logger = logging.getLogger(__name__)
-
-# The first recording of `verify_files` is enrolled under this name, which no speaker can have.
-UNNAMED = ""
-# Turns are found with a lenient threshold, since a window is short. Each is then decided whole, at the stated rate.
-TURN_FINDING_RATE = 0.2
-WINDOWS_AT_ONCE = 256
 
 
-class SpeakerRecognizer(Pretrained):
-    """Scores are calibrated log-likelihood ratios, the same as the recipe's. Make one by `ready` or `from_hparams`.
-
-    Audio is a path, bytes, a file object, an array or a tensor. A list or a folder of them gives a list of results.
-    Arrays are taken to be at `sample_rate`, by default the model's. Audio that is refused raises `InputError`.
-    """
+class SpeakerRecognizer(Recognizer, Pretrained):
+    """A `Recognizer` that also answers as SpeechBrain's `SpeakerRecognition` does."""
 
     def __init__(self, roster: Roster | MemoryRoster, sample_rate: int, threshold_note: str, device: str) -> None:
         hparams = {"sample_rate": sample_rate, "audio_normalizer": AudioNormalizer(sample_rate)}
-        super().__init__({"system": roster.system}, hparams, {"device": str(find_device(device))})
-        self.sample_rate = sample_rate
-        self.threshold_note = threshold_note
-        self._roster = roster
-        self._hearing = Hearing(roster.system, sample_rate)
+        Pretrained.__init__(self, {"system": roster.system}, hparams, {"device": str(find_device(device))})
+        Recognizer.__init__(self, roster, sample_rate, threshold_note, device)
 
     @classmethod
-    def ready(
-        cls, folder: str | Path | None = None, model: str | None = None, device: str = "cpu"
-    ) -> "SpeakerRecognizer":
-        """A model that ships trained. It opens `folder`, or makes it; with none, speakers are kept in memory.
-
-        model: "ready" or "ready_large". By default, the one that the folder holds, or else "ready".
-        """
-        name = "ready" if model is None else model
-        check_choice("the ready model", name, READY_MODELS)
-        if folder is None:
-            system = ready_system(name)
-            summary = summarise_ready_made(system)
-            return cls(MemoryRoster(name, system), summary.sample_rate, summary.threshold_note, device)
-
-        path = _absolute(folder)
-        if is_vacant(path):
-            system = ready_system(name)
-            if create_ready_folder(path, name, system):
-                return cls._of_folder(ModelFolder(path), system, device)
-        stored = ModelFolder(path)
-        if model is not None:
-            check_holds(stored, model)
-        return cls._of_folder(stored, stored.load_system(), device)
-
-    @classmethod
-    def from_hparams(
-        cls, source: str | Path, run_opts: Any = None, savedir: Any = None, trust: bool = False
-    ) -> "SpeakerRecognizer":
-        """Open a model folder, in place: nothing is fetched, so `savedir` has no use.
-
-        trust: allow classes from outside this package, which can run any code.
-        """
+    def from_hparams(cls, source: str | Path, run_opts: Any = None, savedir: Any = None, trust: bool = False) -> Self:
         device = run_opts.get("device") if isinstance(run_opts, dict) else getattr(run_opts, "device", None)
-        folder = ModelFolder(_absolute(source))
-        return cls._of_folder(folder, folder.load_system(trust), str(device or "cpu"))
-
-    @classmethod
-    def _of_folder(cls, folder: ModelFolder, system: System, device: str) -> "SpeakerRecognizer":
-        return cls(Roster(folder, system), folder.sample_rate, folder.metadata.get("threshold_note", ""), device)
-
-    def save(self, folder: str | Path) -> None:
-        """Make a new folder of a ready model that is in memory, with its speakers. Later changes are stored there."""
-        roster = self._roster
-        if not isinstance(roster, MemoryRoster):
-            raise InputError(f"this recogniser is stored in {roster.folder.path} already; copy that folder")
-        path = _absolute(folder)
-        speakers = [roster.speaker(name) for name in roster.names()]
-        if not create_ready_folder(path, roster.model_name, roster.system, speakers):
-            raise InputError(f"{path}: is not empty; name a new folder")
-        self._roster = Roster(ModelFolder(path), roster.system)
-
-    @property
-    def speakers(self) -> list[str]:
-        return self._roster.names()
-
-    def unusable_speakers(self) -> list[str]:
-        """A line for each speaker whose file is damaged or belongs to another system. Reads every file."""
-        return self._roster.problems()
-
-    @torch.no_grad()
-    @measuring_once()
-    def enroll(self, speaker: str, audio: Any, sample_rate: int | None = None, replace: bool = False) -> EnrolledSpeech:
-        """Store a speaker. Audio is added to what they have, unless `replace` is set."""
-        system = self._roster.system
-        name = _checked_name(speaker)
-        clips, _ = as_clips(audio, sample_rate or self.sample_rate)
-        recordings = [self._hearing.enrolment(clip, self._hearing.speech(clip)) for clip in clips]
-        self._hearing.check_channel(clips, recordings)
-        enrolled = self._roster.add(name, recordings, replace)
-        if warning := self._roster.safeguards().warning(name):
-            logger.warning("%s", warning)
-        distinct = {recording.digest: recording for recording in recordings}.values()
-        seconds = sum(speech_seconds(system, recording.features, recording.quality) for recording in distinct)
-        return EnrolledSpeech(seconds, max(seconds, speech_seconds(system, enrolled.features, enrolled.quality)))
-
-    def remove(self, speaker: str) -> None:
-        self._roster.remove(_checked_name(speaker))
-
-    @torch.no_grad()
-    @measuring_once()
-    def verify(
-        self, speaker: str, audio: Any, sample_rate: int | None = None, false_accept_rate: float | None = None
-    ) -> Any:
-        """Is this `speaker`? A `Verification`, or a list of them."""
-        name = _checked_name(speaker)
-        is_closed_set = self._roster.system.normalisation.is_closed_set
-        gallery, index = self._roster.gallery_with(name, everyone=is_closed_set)
-        clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
-        results = Batch()
-        for clip in clips:
-            speech = self._hearing.test(clip)
-            score = float(self._scores(speech, gallery)[0, index])
-            threshold = _threshold(self._roster.safeguards(), name, speech, score, false_accept_rate)
-            results.append(Verification(score, score >= threshold, threshold, self._interval(speech, gallery, index)))
-        return results if is_batch else results[0]
-
-    @torch.no_grad()
-    @measuring_once()
-    def identify(
-        self,
-        audio: Any,
-        sample_rate: int | None = None,
-        false_accept_rate: float | None = None,
-        closed_set: bool = False,
-    ) -> Any:
-        """Who is this? An `Identification`, or a list of them. With `closed_set`, always the nearest speaker."""
-        gallery = self._roster.gallery()
-        clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
-        results = Batch()
-        for clip in clips:
-            results.append(self._identify(self._hearing.test(clip), gallery, false_accept_rate, closed_set))
-        return results if is_batch else results[0]
-
-    @torch.no_grad()
-    @measuring_once()
-    def verify_files(self, path_x: Any, path_y: Any, false_accept_rate: float | None = None) -> PairVerification:
-        """Are two recordings of one speaker? The score and the decision, as SpeechBrain gives them."""
-        system = self._roster.system
-        first_clip = as_clip(path_x, self.sample_rate)
-        first = self._hearing.speech(first_clip)
-        recording = self._hearing.enrolment(first_clip, first)
-        self._hearing.check_channel([first_clip], [recording])
-        second = self._hearing.test(as_clip(path_y, self.sample_rate))
-
-        speakers = [make_speaker(system, UNNAMED, [recording])]
-        if system.normalisation.is_closed_set:
-            speakers += self._other_speakers(first)
-        enrolled = EnrolledInMemory.of(speakers)
-        score = self._scores(second, enrolled.gallery())[0, :1]
-        safeguards = Safeguards(system, enrolled, self.sample_rate)
-        threshold = _threshold(safeguards, UNNAMED, second, float(score), false_accept_rate)
-        return PairVerification(score, score >= threshold)
-
-    @torch.no_grad()
-    @measuring_once()
-    def timeline(
-        self,
-        audio: Any,
-        sample_rate: int | None = None,
-        false_accept_rate: float | None = None,
-        closed_set: bool = False,
-    ) -> list[Turn]:
-        """Who speaks when in one recording. Each turn is named as `identify` would name it."""
-        system = self._roster.system
-        rate = self.sample_rate
-        gallery = self._roster.gallery()
-        clip = as_clip(audio, sample_rate or rate)
-        whole = self._hearing.decode(clip)
-        [waveform] = whole.waveforms
-        lenient_threshold = system.calibration.threshold(TURN_FINDING_RATE)
-        cells = speech_cells(waveform, rate)
-        if not cells:
-            raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
-        self._hearing.check_can_judge(clip, whole)
-
-        scores = []
-        for first in range(0, len(cells), WINDOWS_AT_ONCE):
-            windows = [cell.window.of(waveform, rate) for cell in cells[first : first + WINDOWS_AT_ONCE]]
-            scores.append(self._scores(Waveforms(windows, rate), gallery))
-        margins = torch.cat(scores) - lenient_threshold
-
-        turns = []
-        for span in find_stretches(cells, margins):
-            speech = Waveforms([span.of(waveform, rate)], rate)
-            can_score = self._hearing.can_score(speech)
-            speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if can_score else None
-            turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
-        return join_turns(turns)
+        return cls.open(source, str(device or "cpu"), trust)
 
     def forward(self, audio: Any) -> Any:
         return self.identify(audio)
-
-    def _identify(self, speech: Waveforms, gallery: Gallery, rate: float | None, closed_set: bool) -> Identification:
-        [scores] = self._scores(speech, gallery)
-        index = int(scores.argmax())
-        score = float(scores[index])
-        nearest = gallery.names[index]
-        threshold = _threshold(self._roster.safeguards(), nearest, speech, score, rate, len(gallery.names))
-        speaker = nearest if closed_set or score >= threshold else None
-        return Identification(speaker, score, nearest, threshold, self._interval(speech, gallery, index))
-
-    def _scores(self, speech: Waveforms, gallery: Gallery) -> Tensor:
-        """Each recording against each speaker, [U, M]."""
-        trials = Trials.all_pairs(gallery.names, [str(number) for number in range(len(speech.waveforms))])
-        return self._roster.system.score(speech, gallery, trials).view(len(speech.waveforms), -1)
-
-    def _other_speakers(self, speech: Waveforms) -> list[Speaker]:
-        """The enrolled speakers, less the one whom this recording is likely of."""
-        gallery = self._roster.gallery()
-        [scores] = self._scores(speech, gallery)
-        names = list(gallery.names)
-        if scores.max() >= 0:
-            del names[int(scores.argmax())]
-        return [self._roster.speaker(name) for name in names]
-
-    def _interval(self, speech: Waveforms, gallery: Gallery, index: int) -> Interval:
-        """That of the first branch that has one."""
-        for branch, models in zip(self._roster.system.branches, gallery.models, strict=True):
-            if branch.backend.encode:
-                continue
-            [frames] = branch.features(speech)
-            if interval := branch.backend.interval(frames, models.tensors[index]):
-                return interval
-        return None
-
-
-def _threshold(
-    safeguards: Safeguards, name: str, speech: Waveforms, score: float, rate: float | None, n_claims: int = 1
-) -> float:
-    if cause := safeguards.refusal(name):
-        raise InputError(cause)
-    return safeguards.witnessed_threshold(name, speech, score, rate, n_claims)
-
-
-def _absolute(folder: str | Path) -> Path:
-    return Path(folder).expanduser().absolute()
-
-
-def _checked_name(speaker: str) -> str:
-    name = clean_name(speaker)
-    is_text = name.encode(errors="replace").decode() == name
-    if not name or not is_text:
-        raise InputError(f"a speaker's name must be text that is not empty; got {speaker!r}")
-    return name
