@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..errors import InputError, check_range
 from ..mixture import GMM
-from ..mixture.estimators import State
+from ..mixture.fitted import State
 from ..runtime.progress import progress
 from ..runtime.stateful import Stateful
 from .training_set import TrainingSet

@@ -9,10 +9,11 @@ Every model here is a distance and a membership rule, run through one training l
     training.py         the loop of algorithms 1 to 3
     type2.py            Gayathri's bounds (8)-(13)
     intervals.py        those bounds for features that are intervals themselves
-    estimators.py       GMM, with scikit-learn's interface; fuzzy.py has its subclasses
+    estimators.py       GMM's settings and training; fuzzy.py has its subclasses
+    fitted.py           what a trained one does, under scikit-learn's names
 
-Training starts from summary.py, outliers.py and initialisation.py, and scoring.py scores many models at once. The
-rest is there for speed and precision.
+Training starts from summary.py, outliers.py, initialisation.py and given_start.py, and scoring.py scores many models
+at once. scikit_learn.py and weighting.py serve that library's users. The rest is there for speed and precision.
 
 Equation numbers are those of Tran, Le and Wagner (1998) unless marked otherwise. Shapes are written with T frames,
 D features, C components, M models and U utterances.

@@ -1,8 +1,8 @@
 """The Gaussian mixture estimator, with scikit-learn's names. The fuzzy ones change its hooks."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,25 +11,20 @@ from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
 from . import initialisation
-from .frames import Frames, as_frames, as_tensor, check_finite, chunks, working_dtype
-from .memberships import Posterior
+from .fitted import RANDOM_SOURCES, FittedMixture, State
+from .frames import Frames, as_frames, as_tensor, working_dtype
+from .given_start import given_covariances, given_means, given_weights
 from .moments import Basis
-from .parameters import Mixture, density_distance
+from .parameters import Mixture
 from .precision import full_precision
 from .processes import ONE_PROCESS, Processes
-from .scoring import Bank
-from .statistics import Accumulator, Statistics
 from .summary import DataSummary, summarise
-from .training import Rule, count_distinct, iterate
-from .updates import COVARIANCE_TYPES, Constraints, adapt, check_adaptation
+from .training import count_distinct, iterate
+from .updates import COVARIANCE_TYPES
+from .weighting import count_frames, with_weights
 
-# All that training has found so far: the mixture, the data's variance and its floor, the objective's history,
-# and any constants of the membership rule.
-State = dict[str, Tensor]
 # A mixture has collapsed if less than this fraction of its components are distinct.
 COLLAPSED_BELOW = 0.75
-# In standard deviations. Only outliers draw the mean this far from the heaviest component.
-MAX_CENTRE_DISTANCE = 1000
 
 
 class CollapseWarning(UserWarning):
@@ -41,25 +36,27 @@ class ConvergenceWarning(UserWarning):
 
 
 @dataclass(eq=False)
-class GMM:
+class GMM(FittedMixture):
     """A Gaussian mixture trained by EM (algorithm 1).
 
     Frames are [T, D] arrays or tensors, or anything with a `shape` that can be sliced. Float64 frames are
     computed in float64 and others in float32; statistics are always summed in float64.
 
     tol: training stops when an iteration lowers the objective by less than this, per frame.
+    random_state: a seed, a NumPy generator, or None for another model each time.
     init_params: "kmeans" (k-means++ seeds, refined), "k-means++", "random" (memberships) or "split".
     weights_init, means_init, precisions_init: take the place of what `init_params` finds, as in scikit-learn.
     variance_floor: the least variance, as a fraction of each feature's variance in the training frames.
         Gross outliers are left out of that variance, and start with a component of their own.
     device: where to compute; by default where the frames are.
+    n_init: how many starts to train from. The one with the highest `score` on the training frames is kept.
     """
 
     n_components: int = 1
     covariance_type: str = "diag"
     max_iter: int = 100
     tol: float = 1e-3
-    random_state: int | None = 0
+    random_state: Any = 0
     init_params: str = "kmeans"
     weights_init: Any = None
     means_init: Any = None
@@ -67,28 +64,22 @@ class GMM:
     variance_floor: float | None = None
     weight_floor: float = 1e-8
     device: str | None = None
+    n_init: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
         check_range("n_components", self.n_components, 1, 65536, whole=True)
         check_range("max_iter", self.max_iter, 0, whole=True)
+        check_range("n_init", self.n_init, 1, whole=True)
         check_range("tol", self.tol, 0)
         check_range("weight_floor", self.weight_floor, 1e-300, 1 / self.n_components)
         check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         check_choice("init_params", self.init_params, initialisation.METHODS)
         if self.variance_floor is not None:
             check_range("variance_floor", self.variance_floor, 1e-300, 1)
-        if self.random_state is not None:
+        if self.random_state is not None and not isinstance(self.random_state, RANDOM_SOURCES):
             check_range("random_state", self.random_state, 0, 2**63 - 1, whole=True)
 
-    # Hooks for subclasses
-
-    def training_rule(self) -> Rule:
-        """The distance and the memberships that training and adaptation use."""
-        return Rule(density_distance, Posterior())
-
-    def scoring_rule(self) -> Rule:
-        """The rule whose cost, negated, is a frame's score."""
-        return Rule(density_distance, Posterior())
+    # Hooks for subclasses, beside the two rules
 
     def trainer(self) -> "GMM":
         """The simplest estimator that trains the same mixture."""
@@ -120,25 +111,50 @@ class GMM:
     def fit(
         self,
         frames: Any,
-        y: None = None,
+        y: Any = None,
+        sample_weight: Any = None,
         *,
         processes: Processes = ONE_PROCESS,
         resume: State | None = None,
         on_iteration: Callable[[State], None] | None = None,
         warn_at_max_iter: bool = True,
     ) -> Self:
-        """Train on frames [T, D].
+        """Train on frames [T, D]. `y` is ignored.
 
+        sample_weight: [T]. A whole number gives the model that repeating the frame so often would.
         processes: a group that divides the work. Each of them must make this call, with the same frames.
-        on_iteration: receives each iteration's `state_`. Any of them can be given back as `resume`.
+        on_iteration: receives each iteration's `state_` from the first start. Any can be given back as `resume`.
         warn_at_max_iter: False if stopping before convergence is intended.
         """
         self.__post_init__()
-        frames = as_frames(frames)
-        if frames.shape[0] < self.n_components:
-            raise InputError(f"{frames.shape[0]} frames are too few for n_components={self.n_components}")
-        device = torch.device(self.device) if self.device else as_tensor(frames[:1]).device
+        frames = with_weights(as_frames(frames), sample_weight)
+        if count_frames(frames) < self.n_components:
+            raise InputError(f"{count_frames(frames)} frames are too few for n_components={self.n_components}")
         seed = self._seed()
+        self._train(frames, seed, processes, resume, on_iteration)
+        if self.n_init > 1:
+            self._try_other_starts(frames, seed, processes)
+
+        self._warn_of_collapse()
+        if warn_at_max_iter and self.max_iter > 0 and not self.converged_:
+            message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def fit_predict(self, frames: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """`fit`, then `predict` on the same frames."""
+        return self.fit(frames, y, sample_weight).predict(frames)
+
+    def _train(
+        self,
+        frames: Frames,
+        seed: int,
+        processes: Processes,
+        resume: State | None = None,
+        on_iteration: Callable[[State], None] | None = None,
+    ) -> None:
+        """From one start."""
+        device = torch.device(self.device) if self.device else as_tensor(frames[:1]).device
         data = summarise(frames, initialisation.sample_size(self.n_components), seed, device, processes)
         if resume:
             self.state_ = {name: tensor.to(device) for name, tensor in resume.items()}
@@ -158,16 +174,17 @@ class GMM:
             if on_iteration:
                 on_iteration(self.state_)
 
-        self._warn_of_collapse()
-        if warn_at_max_iter and self.max_iter > 0 and not self.converged_:
-            message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return self
-
-    def _seed(self) -> int:
-        if self.random_state is None:
-            return int(np.random.default_rng().integers(1 << 62))
-        return int(self.random_state)
+    def _try_other_starts(self, frames: Frames, first_seed: int, processes: Processes) -> None:
+        """Keep the best state. The objective cannot judge that, since each fuzzy start may choose another m."""
+        best_state = self.state_
+        best_score = self._mean_score(frames)
+        for seed in np.random.default_rng([first_seed, 1]).integers(1 << 62, size=self.n_init - 1).tolist():
+            self._train(frames, seed, processes)
+            score = self._mean_score(frames)
+            if score > best_score:
+                best_state = self.state_
+                best_score = score
+        self.state_ = best_state
 
     def _initialise(self, data: DataSummary, seed: int) -> None:
         floor = (self.variance_floor or self._default_variance_floor()) * data.variance
@@ -189,31 +206,12 @@ class GMM:
         """The `*_init` settings as fields of a `Mixture`, with the type and device of `like` [D]."""
         given = {}
         if self.weights_init is not None:
-            weights = _initial_value("weights_init", self.weights_init, (self.n_components,), like)
-            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-4:
-                raise InputError("weights_init must be non-negative and sum to 1")
-            given["weights"] = weights.clamp(min=self.weight_floor)
+            given["weights"] = given_weights(self.weights_init, self.n_components, self.constraints_, like)
         if self.means_init is not None:
-            given["means"] = _initial_value("means_init", self.means_init, (self.n_components, len(like)), like)
+            given["means"] = given_means(self.means_init, self.n_components, like)
         if self.precisions_init is not None:
-            given["covariances"] = self._given_covariances(like)
+            given["covariances"] = given_covariances(self.precisions_init, self.n_components, self.constraints_, like)
         return given
-
-    def _given_covariances(self, like: Tensor) -> Tensor:
-        diagonals = (self.n_components, len(like))
-        matrices = (*diagonals, len(like))
-        shapes = {"diag": diagonals, "spherical": diagonals[:1], "full": matrices, "tied": matrices[1:]}
-        precisions = _initial_value("precisions_init", self.precisions_init, shapes[self.covariance_type], like)
-        eigenvalues = torch.linalg.eigvalsh(precisions) if self.constraints_.full else precisions
-        if eigenvalues.min() <= 0:
-            raise InputError("precisions_init must be positive definite")
-        if self.constraints_.full:
-            return precisions.inverse().expand(matrices)
-        return 1 / precisions.view(self.n_components, -1).expand(diagonals)
-
-    def _set_mixture(self, mixture: Mixture) -> None:
-        # A new dict, since the old one may be a caller's checkpoint or another estimator's state.
-        self.state_ = self.state_ | {name: tensor.contiguous() for name, tensor in vars(mixture).items()}
 
     def _record_objective(self, objective: float) -> None:
         history = self.state_["objective"]
@@ -231,142 +229,17 @@ class GMM:
             message = f"the {self.n_components} components collapsed onto {self._count_distinct()}: {cause}"
             warnings.warn(message, CollapseWarning, stacklevel=4)
 
-    # Adaptation
-
-    @full_precision
-    def statistics(self, utterances: Iterable[Frames]) -> Statistics:
-        """Stacked statistics [U, C, size] of utterances [T, D], under the memberships that training used."""
-        rule = self.training_rule()
-        basis = Basis.about(self.centre_, self.mixture_.full)
-        accumulators: dict[torch.dtype, Accumulator] = {}
-        statistics = []
-        for frames in utterances:
-            dtype = working_dtype(frames)
-            if dtype not in accumulators:
-                accumulators[dtype] = Accumulator(rule.distance(self.mixture_), rule.membership, basis, dtype)
-            statistics.append(accumulators[dtype](frames))
-        return Statistics.stack(statistics)
-
-    def adapt(self, frames: Any, relevance: float = 16.0, parts: str = "m") -> Self:
-        """A copy, MAP-adapted to frames [T, D]. `parts` is "m" (means), "mw", "mv" or "mwv" (weights, variances)."""
-        check_adaptation(relevance, parts)
-        statistics = self.statistics([self._matching_frames(frames)])
-        check_finite(statistics.sums)
-        mixtures = adapt(statistics, self.mixture_, self.constraints_, relevance, parts)
-        adapted = replace(self)
-        adapted.state_ = self.state_
-        adapted._set_mixture(mixtures[0])
-        return adapted
-
-    # Scoring. Frames are [T, D]; a tensor gives a tensor, and anything else an array.
-
-    def bank(self, mixtures: Mixture, dtype: torch.dtype = torch.float32) -> Bank:
-        """Stacked mixtures like this one, ready to be scored together."""
-        rule = self.scoring_rule()
-        return Bank(rule.distance(mixtures), rule.membership, self.centre_, dtype)
-
-    def score_samples(self, frames: Any) -> Any:
-        """(2.1): each frame's log-likelihood, log sum_i p_i N(x; mean_i, C_i). [T]."""
-        return self._score_frames(self.bank, frames)[:, 0]
-
-    def score(self, frames: Any, y: None = None) -> float:
-        """The mean of `score_samples`."""
-        return float(as_tensor(self.score_samples(frames)).double().mean())
-
-    def predict_proba(self, frames: Any) -> Any:
-        """Each frame's responsibilities, scaled to sum to 1, [T, C]."""
-        checked = self._matching_frames(frames)
-        weights = self.mixture_.weights
-        result = weights.new_empty(checked.shape[0], len(weights))
-        for span, responsibilities in self._responsibilities(checked):
-            result[span] = responsibilities
-        return _like(frames, result)
-
-    def predict(self, frames: Any) -> Any:
-        """The component most responsible for each frame, [T]."""
-        checked = self._matching_frames(frames)
-        labels = self.mixture_.weights.new_empty(checked.shape[0], dtype=torch.int64)
-        for span, responsibilities in self._responsibilities(checked):
-            labels[span] = responsibilities.argmax(1)
-        return _like(frames, labels)
-
-    def _responsibilities(self, frames: Frames) -> Iterator[tuple[slice, Tensor]]:
-        """Each chunk's place among the frames, and its responsibilities [chunk, C]."""
-        rule = self.training_rule()
-        bank = Bank(rule.distance(self.mixture_[None]), rule.membership, self.centre_, torch.float64)
-        start = 0
-        for chunk in chunks(frames, bank.chunk_length, bank.device):
-            (distances,) = bank.distances(bank.table[0], bank.basis.expand(chunk, bank.dtype))
-            unnormalised = rule.membership.responsibilities(distances).unnormalised.T
-            totals = unnormalised.sum(1, keepdim=True)
-            check_finite(totals)
-            yield slice(start, start + len(chunk)), unnormalised / totals
-            start += len(chunk)
-
-    def _score_frames(self, make_bank: Callable[[Mixture, torch.dtype], Bank], frames: Any) -> Any:
-        """[T, B]: the score or the bounds that this mixture's bank gives each frame."""
-        checked = self._matching_frames(frames)
-        dtype = working_dtype(checked)
-        bank = make_bank(self.mixture_[None], dtype)
-        scores = bank.frame_scores(checked)[:, 0].T.to(dtype)
-        check_finite(scores)
-        return _like(frames, scores)
-
-    def _matching_frames(self, frames: Any) -> Frames:
-        checked = as_frames(frames)
-        expected = self.mixture_.n_features
-        if checked.shape[1] != expected:
-            raise InputError(f"the frames have {checked.shape[1]} features and the model has {expected}")
-        return checked
-
-    # What training found
-
-    @property
-    def mixture_(self) -> Mixture:
-        if not hasattr(self, "state_"):
-            raise AttributeError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return Mixture(self.state_["weights"], self.state_["means"], self.state_["covariances"])
-
-    @property
-    def centre_(self) -> Tensor:
-        """A point amid the frames, [D], about which distances are computed: their mean, unless outliers move it."""
-        mixture = self.mixture_
-        mean = mixture.mean
-        heaviest = mixture.means[mixture.weights.argmax()]
-        is_near = (mean - heaviest).square() < MAX_CENTRE_DISTANCE**2 * self.state_["variance"]
-        return mean.where(is_near, heaviest)
-
-    @property
-    def constraints_(self) -> Constraints:
-        return Constraints(self.covariance_type, self.state_["variance_floor"], self.weight_floor)
-
-    @property
-    def weights_(self) -> np.ndarray:
-        """[C]."""
-        return self.mixture_.weights.cpu().numpy()
-
-    @property
-    def means_(self) -> np.ndarray:
-        """[C, D]."""
-        return self.mixture_.means.cpu().numpy()
-
-    @property
-    def covariances_(self) -> np.ndarray:
-        """[C, D] if diagonal, [C, D, D] if full, [D, D] if tied and [C] if spherical."""
-        covariances = self.mixture_.covariances.cpu().numpy()
-        if self.covariance_type == "tied":
-            return covariances[0]
-        if self.covariance_type == "spherical":
-            return covariances[:, 0]
-        return covariances
+    # How training went
 
     @property
     def objective_history_(self) -> np.ndarray:
         """Per frame, before each update: minus the log-likelihood, or J_m. It never rises."""
+        self._check_is_fitted()
         return self.state_["objective"].cpu().numpy()
 
     @property
     def n_iter_(self) -> int:
+        self._check_is_fitted()
         return len(self.state_["objective"])
 
     @property
@@ -379,22 +252,3 @@ class GMM:
         # Random memberships start near a saddle, where gains are small too, but growing.
         is_slowing = len(gains) > 1 and bool(gains[-1] <= gains[-2])
         return is_slowing and not self._has_collapsed()
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        checked = replace(self, **params)
-        vars(self).update(checked.get_params())
-        return self
-
-
-def _initial_value(name: str, values: Any, shape: tuple[int, ...], like: Tensor) -> Tensor:
-    tensor = as_tensor(values).to(like, copy=True)
-    if tensor.shape != shape or not tensor.isfinite().all():
-        raise InputError(f"{name} must be finite, of shape {shape}; got {tuple(tensor.shape)}")
-    return tensor
-
-
-def _like(frames: Any, values: Tensor) -> Any:
-    return values.to(frames.device) if isinstance(frames, Tensor) else values.cpu().numpy()

@@ -11,6 +11,10 @@ from ..errors import InputError
 from .processes import ONE_PROCESS, Processes
 
 
+class NotNumbersError(InputError, TypeError):
+    """Values that are not real numbers. scikit-learn expects a `TypeError` for some, and a `ValueError` for others."""
+
+
 class Frames(Protocol):
     """[T, D] values that can be read in slices: an array, a tensor, a memory map, a feature store."""
 
@@ -22,14 +26,15 @@ class Frames(Protocol):
 
 def as_frames(values: Any) -> Frames:
     """A caller's table as `Frames`. What can be sliced already is not copied."""
+    if hasattr(values, "nnz") or getattr(values, "is_sparse", False):
+        raise InputError("frames must be dense; got a sparse table")
     is_data_frame = hasattr(values, "columns")
     if is_data_frame or not hasattr(values, "shape"):
         try:
             values = np.asarray(values)
         except ValueError:
             raise InputError("frames must be a [frames, features] table; got frames of unequal lengths") from None
-    if len(values.shape) != 2 or 0 in values.shape:
-        raise InputError(f"frames must be a non-empty [frames, features] table; got shape {tuple(values.shape)}")
+    _check_shape(tuple(values.shape))
     return values
 
 
@@ -38,7 +43,7 @@ def as_tensor(values: Any) -> Tensor:
     if not isinstance(values, Tensor):
         values = torch.from_numpy(_native_floats(values))
     if values.is_complex():
-        raise InputError(f"expected real numbers; got {values.dtype}")
+        raise _not_real(values.dtype, is_complex=True)
     values = values.detach()
     return values if values.dtype == torch.float64 else values.float()
 
@@ -60,16 +65,33 @@ def check_finite(values: Tensor) -> None:
         raise InputError("the frames hold NaN or infinite values")
 
 
+# These two put scikit-learn's words in their messages, which its checks look for.
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    expected = "frames must be a [frames, features] table"
+    if len(shape) != 2:
+        raise InputError(f"{expected}; got shape {shape}. Reshape your data to two dimensions")
+    if 0 in shape:
+        missing = "feature(s)" if shape[0] else "frame(s)"
+        raise InputError(f"{expected}; got 0 {missing} (shape={shape}) while a minimum of 1 is required.")
+
+
+def _not_real(dtype: object, is_complex: bool) -> NotNumbersError:
+    remark = ". Complex data not supported" if is_complex else ""
+    return NotNumbersError(f"expected real numbers; got {dtype}{remark}")
+
+
 def _native_floats(values: Any) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
-        raise InputError(f"expected real numbers; got {array.dtype}")
+        raise _not_real(array.dtype, is_complex=array.dtype.kind == "c")
     is_wide = array.dtype.kind == "f" and array.dtype.itemsize >= 8
     try:
         # Torch takes no other byte order, and no read-only or unaligned memory.
         array = np.require(array, np.float64 if is_wide else np.float32, ["C", "W", "A"])
     except (TypeError, ValueError) as error:
-        raise InputError(f"expected real numbers: {error}") from None
+        raise NotNumbersError(f"expected real numbers: {error}") from None
     # NumPy calls an array contiguous whatever the stride of an axis of length 1, such as a reversed one.
     has_odd_stride = any(stride < 0 or stride % array.itemsize for stride in array.strides)
     return array.copy() if has_odd_stride else array

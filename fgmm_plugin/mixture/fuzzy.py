@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
-from .estimators import GMM, State
+from .estimators import GMM
+from .fitted import State
 from .memberships import Fuzzy, Nearest, Posterior, check_distances_are_positive
 from .parameters import (
     Distance,
@@ -132,10 +133,10 @@ class T2FGMM(FGMM):
         trainer.state_ = getattr(self, "state_", {})
         return trainer
 
-    def fit(self, frames: Any, y: None = None, **options: Any) -> "T2FGMM":
+    def fit(self, frames: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> "T2FGMM":
         """As `GMM.fit`. The uncertainty plays no part in training."""
         self.__post_init__()
-        self.state_ = self.trainer().fit(frames, **options).state_
+        self.state_ = self.trainer().fit(frames, y, sample_weight, **options).state_
         return self
 
     def training_rule(self) -> Rule:

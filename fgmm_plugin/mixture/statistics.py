@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .frames import Frames, chunks
+from .frames import Frames
 from .memberships import Membership
 from .moments import Basis, chunk_length
 from .parameters import Distance
 from .precision import full_precision
 from .processes import ONE_PROCESS, Processes
 from .product import product
+from .weighting import weigh, weighted_chunks
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ class Accumulator:
         length = chunk_length(max(n_components, basis.size), device)
         sums = basis.origin.new_zeros(n_components, basis.size)
         cost = basis.origin.new_zeros(())
-        for chunk in chunks(frames, length, device, processes):
+        for chunk, weights in weighted_chunks(frames, length, device, processes):
             moments = self.distance_basis.expand(chunk, self.dtype)
             responsibilities = self.membership.responsibilities(product(self.coefficients, moments))
             if basis.full != self.distance_basis.full:
                 moments = basis.expand(chunk, self.dtype)
-            moments *= responsibilities.normalisers
+            moments *= weigh(responsibilities.normalisers, weights)
             sums += product(responsibilities.unnormalised, moments.T)
-            cost += responsibilities.costs.sum(dtype=torch.float64)
+            cost += weigh(responsibilities.costs, weights).sum(dtype=torch.float64)
         return Statistics(processes.sum(sums), processes.sum(cost), basis)

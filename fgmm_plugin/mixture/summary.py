@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .frames import Frames, as_tensor, check_finite, chunks
+from .frames import Frames, as_tensor, check_finite
 from .moments import Basis
 from .outliers import Fences, Outliers, is_inflated, suspect_outliers
 from .processes import ONE_PROCESS, Processes
+from .weighting import WeightedFrames, count_frames, weigh, weighted_chunks
 
 CHUNK_LENGTH = 8192
 
@@ -35,20 +36,23 @@ def summarise(
 def _summarise_all(
     frames: Frames, sample_size: int, seed: int, device: torch.device, processes: Processes
 ) -> DataSummary:
-    n_frames, n_features = frames.shape
+    n_frames = count_frames(frames)
+    n_features = frames.shape[1]
     generator = torch.Generator().manual_seed(seed)
     picks = _stratified_indices(n_frames, min(sample_size, n_frames), generator)
+    if isinstance(frames, WeightedFrames):
+        picks = frames.frames_at(picks)
     # Sums are taken about the first frame, so that a large mean does not cancel in the variance.
     origin = as_tensor(frames[:1]).to(device)[0]
     sample = origin.new_zeros(len(picks), n_features)
     sums = origin.new_zeros(2, n_features, dtype=torch.float64)
-    for start in processes.share(range(0, n_frames, CHUNK_LENGTH)):
-        chunk = as_tensor(frames[start : start + CHUNK_LENGTH]).to(device)
+    starts = processes.share(range(0, frames.shape[0], CHUNK_LENGTH))
+    for start, (chunk, weights) in zip(starts, weighted_chunks(frames, CHUNK_LENGTH, device, processes), strict=True):
         low, high = torch.searchsorted(picks, torch.tensor([start, start + len(chunk)])).tolist()
         sample[low:high] = chunk[picks[low:high] - start]
-        centred = (chunk - origin).double()
-        sums[0] += centred.sum(0)
-        sums[1] += centred.square_().sum(0)
+        centred = (chunk - origin).double().T
+        sums[0] += weigh(centred, weights).sum(1)
+        sums[1] += weigh(centred.square_(), weights).sum(1)
 
     shift, mean_square = processes.sum(sums) / n_frames
     check_finite(mean_square)
@@ -63,8 +67,8 @@ def _summarise_inliers(frames: Frames, whole: DataSummary, fences: Fences, proce
     sample = whole.sample[~fences.excludes(whole.sample)]
     basis = Basis(sample[0].double(), full=False)
     sums = basis.origin.new_zeros(2, basis.size)
-    for chunk in chunks(frames, CHUNK_LENGTH, sample.device, processes):
-        moments = basis.expand(chunk, torch.float64)
+    for chunk, weights in weighted_chunks(frames, CHUNK_LENGTH, sample.device, processes):
+        moments = weigh(basis.expand(chunk, torch.float64), weights)
         is_outlier = fences.excludes(chunk)
         sums[0] += moments[:, ~is_outlier].sum(1)
         sums[1] += moments[:, is_outlier].sum(1)

@@ -13,6 +13,7 @@ from .parameters import Distance, Mixture
 from .processes import ONE_PROCESS, Processes
 from .statistics import Accumulator
 from .updates import Constraints, maximise
+from .weighting import count_frames
 
 # Components nearer than this, in standard deviations, describe the same frames.
 TWIN_DISTANCE = 0.3
@@ -43,7 +44,7 @@ def iterate(
         accumulate = Accumulator(rule.distance(mixture), rule.membership, basis, dtype)
         statistics = accumulate(frames, processes)
         mixture = maximise(statistics, mixture, constraints)
-        yield mixture, float(statistics.cost) / frames.shape[0]
+        yield mixture, float(statistics.cost) / count_frames(frames)
 
 
 def count_distinct(mixture: Mixture, centre: Tensor, data_variance: Tensor) -> int:
