@@ -5,13 +5,12 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from speechbrain.utils import checkpoints
 from torch import Tensor
+from wrapt import when_imported
 
 from .files import write_file
 
 
-@checkpoints.register_checkpoint_hooks
 class Stateful(torch.nn.Module):
     """Buffers take their shape from training, and again from whatever state is loaded into them."""
 
@@ -27,17 +26,23 @@ class Stateful(torch.nn.Module):
                 setattr(self, name, torch.empty_like(state_dict[prefix + name], device=buffer.device))
         super()._load_from_state_dict(state_dict, prefix, *args)
 
-    @checkpoints.mark_as_saver
     def save(self, path: str | Path) -> None:
         save_tensors(Path(path), self.state_dict())
 
-    @checkpoints.mark_as_loader
     def recover(self, path: str | Path, end_of_epoch: bool = False) -> None:
         self.load_state_dict(load_tensors(Path(path)))
 
-    @checkpoints.mark_as_transfer
     def transfer(self, path: str | Path) -> None:
         self.recover(path)
+
+
+@when_imported("speechbrain.utils.checkpoints")
+def _register_hooks(checkpoints: Any) -> None:
+    """Left until something else imports SpeechBrain, which takes a second."""
+    checkpoints.mark_as_saver(Stateful.save)
+    checkpoints.mark_as_loader(Stateful.recover)
+    checkpoints.mark_as_transfer(Stateful.transfer)
+    checkpoints.register_checkpoint_hooks(Stateful)
 
 
 def serialise_tensors(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
