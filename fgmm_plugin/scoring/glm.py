@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # scipy.optimize is slow to import, and loads on first use
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import normalize, pad, softplus
 
@@ -114,6 +114,8 @@ def _minimise(inputs: Tensor, is_target: Tensor, prior_directions: Tensor, shrin
     start = pad(prior_directions, (0, 1)).flatten().numpy()
     # Torch's threads and those of SciPy's BLAS would wait on each other at every step.
     with one_thread():
-        result = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8})
+        result = scipy.optimize.minimize(
+            loss_and_gradient, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-8}
+        )
     parameters = torch.from_numpy(result.x)
     return parameters.view(2, -1), float(cross_entropy(parameters @ inputs)) / math.log(2)

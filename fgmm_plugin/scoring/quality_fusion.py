@@ -1,8 +1,8 @@
 """Several views' scores into one, such that a threshold lets in the same share of strangers whatever the audio."""
 
 import numpy as np
+import scipy  # scipy.optimize is slow to import, and loads on first use
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import softplus
 
@@ -100,5 +100,7 @@ def _regress_quantile(terms: Tensor, values: Tensor, quantile: float) -> Tensor:
     bounds = [(None, None) if index < N_FREE_TERMS else (0, None) for index in range(terms.shape[1])]
     start = np.zeros(len(bounds))
     with one_thread():
-        result = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-9})
+        result = scipy.optimize.minimize(
+            loss_and_gradient, start, jac=True, bounds=bounds, options={"ftol": 1e-13, "gtol": 1e-9}
+        )
     return torch.from_numpy(result.x)

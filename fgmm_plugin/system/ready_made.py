@@ -1,10 +1,8 @@
 """The systems that ship trained."""
 
-import io
 from functools import cache
-from pathlib import Path
 
-from ..config.evaluate import build
+from ..config.plain import default_system
 from ..config.settings import Settings
 from ..errors import check_choice
 from .system import System
@@ -20,7 +18,8 @@ def hyperparams(name: str) -> str:
 
 
 def untrained_system(name: str) -> System:
-    return build(io.StringIO(hyperparams(name)), "system", Path(name))
+    check_choice("the ready model", name, READY_MODELS)
+    return default_system(name)
 
 
 def ready_system(name: str) -> System:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
-from scipy.special import ndtri
 from torch import Tensor
 
 from ...data.trials import Trials
@@ -32,7 +32,7 @@ def uncalibrated(system: System, ratio: float) -> float:
 
 def gaussian_tail(rate: float) -> float:
     """How many standard deviations this share of a Gaussian lies beyond."""
-    return float(-ndtri(rate))
+    return -NormalDist().inv_cdf(rate)
 
 
 def at_rate(fraction: float, rate: float) -> float:
