@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from ..errors import InputError, check_range
 from ..frontend.store import Lazy
@@ -18,7 +19,6 @@ from .subspace import MAX_VALUES, BaumWelchStatistics, factor_posterior, gram_ma
 from .training_set import TrainingSet
 from .ubm import UBM
 
-PIECE_FRAMES = 300
 ITERATIONS = 4
 # The relevance factor of the speaker means that the training pieces are centred on.
 CENTRING_RELEVANCE = 8.0
@@ -28,7 +28,7 @@ RELEVANCE = 1.0
 EXPONENT = 0.6
 # How much a change of variance counts beside a change of mean.
 SPREAD_WEIGHT = 0.42
-MAX_UBM_PIECES = 2000
+MAX_UBM_FRAMES = 600_000
 # Less training speech gives a smaller UBM.
 FRAMES_PER_COMPONENT = 300
 MIN_VARIANCE_SHARE = 0.02
@@ -45,31 +45,45 @@ class Supervector(Encoder):
     n_coarse: how many of each part's first features the UBM sees.
     n_spreads: how many of the first features have their variances described too.
     rank: the number of session factors, which are learnt from how one speaker's pieces differ.
+    session_frames: the length of those pieces.
+    limit: shifts level off at this many times their root mean square, so that no few of them decide a cosine.
     """
 
     means: Tensor  # [C, D]: of all features, in each component
     deviations: Tensor  # [C, D]
 
     def __init__(
-        self, estimator: GMM, n_blocks: int = 2, n_coarse: int = 8, n_spreads: int = 0, rank: int = 60
+        self,
+        estimator: GMM,
+        n_blocks: int = 2,
+        n_coarse: int = 8,
+        n_spreads: int = 0,
+        rank: int = 60,
+        session_frames: int = 300,
+        limit: float | None = None,
     ) -> None:
         super().__init__()
         check_range("n_blocks", n_blocks, 1, whole=True)
         check_range("n_coarse", n_coarse, 1, whole=True)
         check_range("n_spreads", n_spreads, 0, whole=True)
         check_range("the session rank", rank, 1, 1000, whole=True)
+        check_range("session_frames", session_frames, 10, 100_000, whole=True)
+        if limit is not None:
+            check_range("limit", limit, 0.1, 100)
         self.ubm = UBM(estimator, FRAMES_PER_COMPONENT)
         self.n_blocks = n_blocks
         self.n_coarse = n_coarse
         self.n_spreads = n_spreads
         self.rank = rank
+        self.session_frames = session_frames
+        self.limit = limit
         self.loadings = Quantised()  # [C, D + n_spreads, rank]
         self.declare("means", "deviations")
         self._grams: tuple[Tensor, Tensor] | None = None
 
     @full_precision
     def fit(self, training: TrainingSet) -> None:
-        sample, _ = training.pieces(PIECE_FRAMES, MAX_UBM_PIECES)
+        sample, _ = training.pieces(self.session_frames, MAX_UBM_FRAMES // self.session_frames)
         frames = torch.cat(list(sample))
         if frames.shape[1] % self.n_blocks:
             raise InputError(f"frames of {frames.shape[1]} features cannot be n_blocks={self.n_blocks} equal parts")
@@ -77,7 +91,7 @@ class Supervector(Encoder):
         self._fit_components(frames)
 
         size = len(self.means) * (frames.shape[1] + self.n_spreads)
-        pieces, speakers = training.pieces(PIECE_FRAMES, MAX_VALUES // size)
+        pieces, speakers = training.pieces(self.session_frames, MAX_VALUES // size)
         statistics = self._statistics(pieces)
         speakers = speakers.to(self.means.device)
         speaker_shifts = statistics.summed_by(speakers).map_shifts(CENTRING_RELEVANCE)
@@ -96,13 +110,18 @@ class Supervector(Encoder):
         factors, _ = factor_posterior(statistics.weighted(discounts), loadings, self._gram_matrices())
         compensated = statistics.without_factors(factors, loadings)
         shifts = compensated.first_order / (compensated.occupancies[..., None] + RELEVANCE) ** EXPONENT
-        return torch.nn.functional.normalize(shifts.flatten(1))
+        directions = normalize(shifts.flatten(1))
+        if self.limit is None:
+            return directions
+        root_mean_square = directions.shape[1] ** -0.5
+        return normalize((directions / (self.limit * root_mean_square)).tanh_())
 
     def summary(self) -> dict[str, Any]:
         return self.ubm.summary()
 
     def cache_identity(self) -> object:
-        return self.n_blocks, self.n_coarse, self.n_spreads, self.rank, self.ubm.template, self.state_dict()
+        settings = self.n_blocks, self.n_coarse, self.n_spreads, self.rank, self.session_frames, self.limit
+        return settings, self.ubm.template, self.state_dict()
 
     def _coarse(self, frames: Tensor) -> Tensor:
         return frames.unflatten(1, (self.n_blocks, -1))[:, :, : self.n_coarse].flatten(1)
@@ -168,8 +187,10 @@ class SupervectorBackend(EmbeddingBackend):
         n_spreads: int = 0,
         rank: int = 60,
         window_frames: int = 150,
+        session_frames: int = 300,
+        limit: float | None = None,
         **common: Any,
     ) -> None:
         check_range("window_frames", window_frames, 10, whole=True)
-        encoder = Supervector(estimator, n_blocks, n_coarse, n_spreads, rank)
+        encoder = Supervector(estimator, n_blocks, n_coarse, n_spreads, rank, session_frames, limit)
         super().__init__(encoder, piece_frames=window_frames, window_pieces=1, **common)

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..errors import InputError, check_choice, check_range
 from .grid import Grid, at_rate, power_spectrum
 from .masking import NoiseMask
-from .normalisation import NORMALISATIONS, normalised
+from .normalisation import NORMALISATIONS, normalised, with_even_dynamics
 from .vad import VAD
 
 # Band energies are floored this far under the utterance's strongest, so that gain never shows.
@@ -32,6 +32,8 @@ class Cepstra:
         "sliding_mean_variance" or "warp", over the `normalise_seconds` of them around each frame.
     c0: puts c0 first, less its mean over the kept frames, so that gain still doesn't show.
     energy: likewise for the log of the frame's energy in all bands together.
+    delta_frames: the odd number of frames that a slope is fitted to.
+    even_dynamics: scales c0 and the slopes to a standard spread, which noise, gates and compressors would change.
     """
 
     n_coefficients: int | None = 20
@@ -51,6 +53,8 @@ class Cepstra:
     c0: bool = False
     energy: bool = False
     normalise_seconds: float = 3.0
+    delta_frames: int = 5
+    even_dynamics: bool = False
 
     def __post_init__(self) -> None:
         check_range("n_bands", self.n_bands, 2, 512, whole=True)
@@ -64,6 +68,10 @@ class Cepstra:
         check_choice("scale", self.scale, ("mel", "linear"))
         check_choice("normalise", self.normalise, NORMALISATIONS)
         check_range("normalise_seconds", self.normalise_seconds, 2 * self.hop_ms / 1000, 60)
+        if self.delta_frames not in range(3, 100, 2):
+            raise InputError(f"delta_frames must be an odd number from 3 to 99, got {self.delta_frames!r}")
+        if self.even_dynamics and (self.energy or not self.c0 or self.deltas != 1):
+            raise InputError("even_dynamics needs c0, no energy, and deltas=1")
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
         """[samples] or [samples, channels] -> [kept frames, features]."""
@@ -82,9 +90,10 @@ class Cepstra:
         log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
         features = [self._static(log_energies, keep)]
         for _ in range(self.deltas):
-            features.append(F.compute_deltas(features[-1].T).T)
+            features.append(F.compute_deltas(features[-1].T, self.delta_frames).T)
         window = round(1000 * self.normalise_seconds / self.hop_ms)
-        return normalised(torch.cat(features, 1)[keep], self.normalise, window)
+        kept = normalised(torch.cat(features, 1)[keep], self.normalise, window)
+        return with_even_dynamics(kept) if self.even_dynamics else kept
 
     @property
     def n_features(self) -> int:

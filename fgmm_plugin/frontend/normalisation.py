@@ -8,6 +8,8 @@ from .grid import CHUNK
 
 NORMALISATIONS = ("none", "mean", "mean_variance", "sliding_mean", "sliding_mean_variance", "warp")
 MIN_DEVIATION = 1e-5
+# Added to the spreads of c0, of its slope and of the other slopes, so that a steady sound is not blown up.
+LEAST_SPREADS = (0.5, 0.1, 0.01)
 
 
 def normalised(features: Tensor, method: str, window: int) -> Tensor:
@@ -23,6 +25,16 @@ def normalised(features: Tensor, method: str, window: int) -> Tensor:
         centred = features - features.mean(0)
         deviations = centred.std(0, correction=0)
     return centred / deviations.clamp(min=MIN_DEVIATION) if method.endswith("variance") else centred
+
+
+def with_even_dynamics(features: Tensor) -> Tensor:
+    """[T, D] of c0, the cepstra and the slopes of both -> with c0, its slope and the other slopes each of spread 1."""
+    static, slopes = features.chunk(2, dim=1)
+    parts = static[:, :1], slopes[:, :1], slopes[:, 1:]
+    level, level_slope, other_slopes = (
+        part / (part.std(correction=0) + least) for part, least in zip(parts, LEAST_SPREADS, strict=True)
+    )
+    return torch.cat([level, static[:, 1:], level_slope, other_slopes], 1)
 
 
 def _window_starts(n_frames: int, window: int) -> Tensor:
