@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 from .errors import InputError
 
 if TYPE_CHECKING:
-    from .inference import SpeakerRecognizer
+    from .inference import EmbeddingModel, SpeakerRecognizer
     from .mixture import FCM, FGMM, GMM, T2FGMM, GustafsonKessel
 
 __version__ = "0.3.0"
-__all__ = ["FCM", "FGMM", "GMM", "T2FGMM", "GustafsonKessel", "InputError", "SpeakerRecognizer"]
+__all__ = ["FCM", "FGMM", "GMM", "T2FGMM", "EmbeddingModel", "GustafsonKessel", "InputError", "SpeakerRecognizer"]
 
 
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, and `fgmm --help` and `fgmm evaluate` don't need it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".inference" if name == "SpeakerRecognizer" else ".mixture", __name__), name)
+    package = ".inference" if name in ("EmbeddingModel", "SpeakerRecognizer") else ".mixture"
+    return getattr(import_module(package, __name__), name)

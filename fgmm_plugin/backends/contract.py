@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..data.segments import Condition
 from ..errors import InputError
+from ..frontend.modules import as_extractor
 from ..frontend.speech import Extractor
 from ..runtime.stateful import Stateful
 from .migration import upgrade_state
@@ -19,7 +20,7 @@ class Backend(Stateful):
     `enroll` and `score` take features [R, W]: the front end's frames, or what `encode` made of them. Features and
     models arrive on the CPU, and buffers are on the device that the user chose.
 
-    frontend: turns (waveform, rate) into frames [T, D].
+    frontend: turns (waveform, rate) into frames [T, D]. A module that takes a batch of waveforms will do too.
     augment: conditions under which `fit` also gets the training speech.
     enrol_under: conditions under which speakers are enrolled, pooled; None stands for the audio as it is.
     share: in a fusion, its weight beside the others' before any fitting, on clean and on noisy tests.
@@ -44,7 +45,7 @@ class Backend(Stateful):
         super().__init__()
         if len(share) != 2 or min(share) <= 0:
             raise InputError(f"share must be two positive numbers, for clean and for noisy tests; got {share!r}")
-        self.frontend = frontend
+        self.frontend = as_extractor(frontend)
         self.augment = list(augment)
         self.enrol_under = list(enrol_under)
         self.share = list(share)

@@ -53,6 +53,12 @@ def declare(commands: Commands) -> None:
     parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
     _add_decision_options(parser)
 
+    parser = commands.add(embed, "export a vector for each recording")
+    parser.add_argument("model", help="ready, ready_large or a model folder")
+    parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
+    parser.add_argument("--output", type=Path, required=True, help="a .npz file, for the arrays files and embeddings")
+    _add_loading_options(parser)
+
     parser = _add_model_command(commands, speakers, "list a model's speakers")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -174,6 +180,18 @@ def timeline(options: Namespace) -> None:
     for turn in turns:
         speaker = NOT_AVAILABLE if turn.speaker is None else escape_name(turn.speaker).replace("<", "%3C")
         print(f"SPEAKER {recording} 1 {turn.start:.3f} {turn.end - turn.start:.3f} <NA> <NA> {speaker} <NA> <NA>")
+
+
+def embed(options: Namespace) -> None:
+    recognizer = _open_ready_or_folder(options)
+    from ..inference.vectors import check_export_path, export
+
+    output = options.output.expanduser()
+    check_export_path(output)
+    files = _recordings(options.audio)
+    vectors = recognizer.embed(files)
+    export(output, files, vectors)
+    print(f"Wrote embeddings of shape {list(vectors.shape)} to {options.output}.")
 
 
 def speakers(options: Namespace) -> None:

@@ -3,8 +3,7 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from yaml import MappingNode, Node
-from yaml.constructor import SafeConstructor
+from yaml import MappingNode, Node, SafeLoader
 
 from .files import DEFAULTS
 from .layers import Layer, read_layer
@@ -17,9 +16,9 @@ def default_system(backend: str) -> Any:
     return _Constructor(layer).construct_object(layer["system"], deep=True)
 
 
-class _Constructor(SafeConstructor):
+class _Constructor(SafeLoader):
     def __init__(self, layer: Layer) -> None:
-        super().__init__()
+        super().__init__("")
         self.layer = layer
 
     def reference(self, node: Node) -> Any:

@@ -3,6 +3,7 @@
 from .cepstra import Cepstra
 from .intervals import IntervalBands
 from .masking import NoiseMask
+from .modules import ModuleFeatures
 from .silero import SileroVAD
 from .toolkit import ToolkitFeatures, Waveform
 from .vad import EnergyGate, EnergyZcrVAD, RabinerSambur
@@ -13,6 +14,7 @@ __all__ = [
     "EnergyGate",
     "EnergyZcrVAD",
     "IntervalBands",
+    "ModuleFeatures",
     "NoiseMask",
     "RabinerSambur",
     "SileroVAD",

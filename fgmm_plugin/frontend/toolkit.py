@@ -1,6 +1,7 @@
 """Front ends for encoders that come with their own features."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -48,12 +49,17 @@ class ToolkitFeatures:
         Otherwise the audio is trimmed as by `Waveform`, and scaled to a peak of 1.
     """
 
-    module: torch.nn.Module
+    module: Callable[[Tensor], Tensor]
     sample_rate: int = 16000
     subtract_mean: bool = True
     as_recorded: bool = False
 
     def __call__(self, waveform: Tensor, rate: int) -> Tensor:
+        features = self.uncentred(waveform, rate)
+        return features - (features.mean(0) if self.subtract_mean else features.mean())
+
+    def uncentred(self, waveform: Tensor, rate: int) -> Tensor:
+        """The module's own output."""
         samples = Waveform(self.sample_rate, self.as_recorded)(waveform, rate)[:, 0]
         if len(samples) == 0:
             return samples.new_empty(0, 1)
@@ -62,10 +68,7 @@ class ToolkitFeatures:
         window_seconds = AS_RECORDED_WINDOW_SECONDS if self.as_recorded else WINDOW_SECONDS
         n_windows = math.ceil(len(samples) / (window_seconds * self.sample_rate))
         with full_precision:
-            features = torch.cat([self.module(window[None])[0] for window in samples.tensor_split(n_windows)])
-        if self.subtract_mean:
-            return features - features.mean(0)
-        return features - features.mean()
+            return torch.cat([self.module(window[None])[0] for window in samples.tensor_split(n_windows)])
 
 
 def _trim_silence(waveform: Tensor, rate: int) -> Tensor:

@@ -26,6 +26,7 @@ from .ready_folder import check_holds, create_ready_folder, is_vacant
 from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
 from .roster import Roster
 from .timeline import find_stretches, join_turns, speech_cells
+from .vectors import embed
 
 logger = logging.getLogger(__name__)
 
@@ -211,6 +212,14 @@ class Recognizer:
             speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if can_score else None
             turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
         return join_turns(turns)
+
+    @measuring_once()
+    def embed(self, audio: Any, sample_rate: int | None = None) -> Tensor:
+        """A vector [E] for a recording, or [N, E] for several. It decides nothing, so any sound will do."""
+        backends = [branch.backend for branch in self._roster.system.branches]
+        clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
+        vectors = [embed(backends, self._hearing.sound(clip), clip.name) for clip in clips]
+        return torch.stack(vectors) if is_batch else vectors[0]
 
     def _identify(self, speech: Waveforms, gallery: Gallery, rate: float | None, closed_set: bool) -> Identification:
         [scores] = self._scores(speech, gallery)

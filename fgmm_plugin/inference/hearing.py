@@ -30,17 +30,16 @@ class Hearing:
         lowest_rate = TELEPHONE_RATE if self.system.is_ready_made else self.rate
         return Waveforms([clip.read(self.rate, lowest_rate)], self.rate)
 
+    def sound(self, clip: Clip) -> Waveforms:
+        """Without any loud beeps. Refuses silence."""
+        return self._without_beeps(self._audible(clip))
+
     def speech(self, clip: Clip) -> Waveforms:
-        """Refuses a recording unless it holds speech."""
-        speech = self.decode(clip)
-        if not Quality.of(speech).is_audible[0]:
-            raise InputError(f"{clip.name}: silent or too short")
-        waveform = torch.from_numpy(speech.waveforms[0])
-        if not holds_speech(waveform, self.rate):
+        """As `sound`, but it refuses a recording unless it holds speech."""
+        audible = self._audible(clip)
+        if not holds_speech(torch.from_numpy(audible.waveforms[0]), self.rate):
             raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
-        muted = without_beeps(waveform, self.rate)
-        if muted is not waveform:
-            speech = Waveforms([muted.numpy()], self.rate)
+        speech = self._without_beeps(audible)
         if not self._has_features(speech):
             raise InputError(f"{clip.name}: too short, it gives no frames of speech")
         return speech
@@ -81,6 +80,17 @@ class Hearing:
             is_self_evident = recording.quality.seconds[0] >= SELF_EVIDENT_SECONDS
             if is_self_evident and (cause := channels.defect(recording.quality, self.rate, LEEWAY_DB)):
                 raise _unlike_training(clip.name, cause)
+
+    def _audible(self, clip: Clip) -> Waveforms:
+        sound = self.decode(clip)
+        if not Quality.of(sound).is_audible[0]:
+            raise InputError(f"{clip.name}: silent or too short")
+        return sound
+
+    def _without_beeps(self, sound: Waveforms) -> Waveforms:
+        waveform = torch.from_numpy(sound.waveforms[0])
+        muted = without_beeps(waveform, self.rate)
+        return sound if muted is waveform else Waveforms([muted.numpy()], self.rate)
 
     def _has_features(self, speech: Waveforms) -> bool:
         return all(len(features) for [features] in self.system.features(speech))

@@ -72,7 +72,7 @@ class Identification:
 
 
 class PairVerification(NamedTuple):
-    """Tensors of shape [1], as SpeechBrain's `verify_files` gives them. True if the two are one speaker."""
+    """Tensors as SpeechBrain gives them: [1] for a pair, [batch, 1] for a batch. True if each pair is one speaker."""
 
     score: Tensor
     decision: Tensor

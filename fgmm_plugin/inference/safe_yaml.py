@@ -35,6 +35,7 @@ SAFE_CLASSES = {
         "EnergyGate",
         "EnergyZcrVAD",
         "IntervalBands",
+        "ModuleFeatures",
         "NoiseMask",
         "RabinerSambur",
         "SileroVAD",
