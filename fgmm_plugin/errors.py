@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from difflib import get_close_matches
 
+MAX_ERROR_LENGTH = 200
+
 
 class InputError(ValueError):
     """Bad data or a bad setting. The command line prints it as one line, with no traceback."""
@@ -27,3 +29,8 @@ def suggestion(word: str, known: Collection[str]) -> str:
 
 def one_line(message: object) -> str:
     return " ".join(str(message).split())
+
+
+def gist(error: Exception) -> str:
+    """The start of a library's error, which can run to pages."""
+    return one_line(error)[:MAX_ERROR_LENGTH]

@@ -127,7 +127,7 @@ def min_dcf(
     target_scores: Any, nontarget_scores: Any, p_target: float = P_TARGET, c_miss: float = 1.0, c_fa: float = 1.0
 ) -> tuple[float, float]:
     """The least normalised detection cost, and its threshold."""
-    check_range("p_target", p_target, 1e-12, 1 - 1e-12)
+    check_prior(p_target)
     check_range("c_miss", c_miss, 1e-12)
     check_range("c_fa", c_fa, 1e-12)
     ranking = Ranking(target_scores, nontarget_scores)
@@ -158,6 +158,11 @@ def dcf(miss: Any, false_accept: Any, p_target: float = P_TARGET, c_miss: float 
 def bayes_threshold(p_target: float = P_TARGET) -> float:
     """The log-likelihood ratio from which accepting is the cheaper decision, at equal costs."""
     return math.log((1 - p_target) / p_target)
+
+
+def check_prior(p_target: Any) -> None:
+    if not (hasattr(p_target, "__float__") and 1e-12 <= p_target <= 1 - 1e-12):
+        raise InputError(f"p_target must be a probability above 0 and below 1, such as 0.05; got {p_target!r}")
 
 
 def log_loss_bits(log_odds: np.ndarray) -> np.ndarray:

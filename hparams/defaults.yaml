@@ -52,10 +52,16 @@ system: !new:fgmm_plugin.system.System
     threshold_rule: !ref <threshold_rule>
     by_length: !ref <calibrate_by_length>
 
-# fgmm compare
+# Figures
+p_target: 0.01  # the prior of a target trial, in the detection cost
+by: []  # manifest columns, such as sex: figures for the tests of each value too
+same: []  # manifest columns, such as sex: only trials whose model and test agree in them count
+
+# fgmm compare, in which a list for any other setting is swept
 backends: [gmm, fgmm, t2_um, t2_uv]  # for compare
 components: []  # for compare; n_components if empty
 seeds: []  # for compare; seed if empty
-baseline: ""  # for compare; the first back-end if empty
+baseline: ""  # for compare: a back-end or one system; the first back-end if empty
+names: ""  # for compare: what to call the back-ends and score files, as A,B or gmm=A
 score_files: []  # for compare: other toolkits' scores on the same trials
 published: null  # for compare: a paper's figures

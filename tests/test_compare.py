@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import results, say, write
+from matplotlib.figure import Figure
 
 from fgmm_plugin import GMM
 from fgmm_plugin.experiment import Experiment
@@ -24,6 +25,9 @@ def compare(fgmm, voices, cache, tmp_path):
 
 @pytest.fixture
 def no_report(monkeypatch):
+    """Plots are named, but not drawn."""
+    for plot in ("curves.det", "curves.distributions", "curves.training", "trends.against_setting"):
+        monkeypatch.setattr(f"fgmm_plugin.report.{plot}", lambda *_: Figure())
     monkeypatch.setattr("fgmm_plugin.report.figures.save", lambda _, path, *others: write(path, [0.0], format="WAV"))
 
 
@@ -67,8 +71,23 @@ def test_an_interrupted_sweep_resumes_and_shares_its_ubm(compare, no_report, tmp
     compare(*sweep).refused("interrupted")
     compare(*sweep).ok()
     assert (len(trainings), len(starts), len(table(tmp_path))) == (4, 1, 3)
-    compare(*sweep, "--k", 0.9).ok()
-    assert len(trainings) == 6
+    printed = compare(*sweep, "--t2_um.k", "0.1,0.9").ok().out
+    assert printed.startswith("Systems: 4 (1 of gmm, 2 of t2_um, 1 of t2_uv).")
+    assert (len(trainings), len(starts)) == (6, 1)
+    assert [row["k"] for row in table(tmp_path)] == ["", "0.1", "0.9", ""]
+    assert (tmp_path / "plots/error_against_k.png").exists()
+
+
+def test_each_system_hears_its_own_rate(compare, no_report, trained, tmp_path):
+    compare("--backends", "gmm", "--frontend", "mfcc,tran").ok()
+    assert float(table(tmp_path)[1]["cllr"]) == pytest.approx(results(trained(frontend="tran"))["cllr"])
+
+
+def test_systems_on_other_trials_are_not_paired(fgmm, voices, tmp_path):
+    few = shutil.copytree(voices / "test", tmp_path / "few", ignore=shutil.ignore_patterns("voice00"))
+    (tmp_path / "mine.yaml").write_text(f"test_list: [test, '{few}']\nbackends: [gmm]")
+    done = fgmm("compare", tmp_path / "mine.yaml", "--data_folder", voices, "--output_folder", tmp_path / "out")
+    done.refused("few has other trials")
 
 
 def test_one_failure_keeps_the_other_systems(compare, no_report, tmp_path):

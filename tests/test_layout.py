@@ -9,6 +9,7 @@ PACKAGE = ROOT / "fgmm_plugin"
 # Each may import only those before it.
 ORDER = [
     "errors",
+    "naming",
     "runtime",
     "metrics",
     "mixture",

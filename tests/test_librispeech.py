@@ -30,6 +30,9 @@ def download(tmp_path_factory):
             for number, seconds in enumerate(lengths):
                 name = f"{place.split('/')[1]}-{chapter}-{number:04}.flac"
                 write(folder / place / str(chapter) / name, random.uniform(-0.1, 0.1, round(seconds * 16000)))
+    (folder / "SPEAKERS.TXT").write_text(
+        ";ID |SEX| SUBSET\n84   | F | dev-clean | 8.02 | A | B\n116  | M | dev-other\n"
+    )
     return folder
 
 
@@ -61,3 +64,8 @@ def test_the_small_protocol_tests_every_later_utterance(download):
     corpus = prepare("librispeech", download)
     assert ids(corpus.enrol) == ["174-1-0000", "84-9-0000", "84-9-0001"]
     assert sum(test.speaker == "84" for test in corpus.test) == 41
+
+
+def test_the_list_of_readers_gives_their_sex(download):
+    corpus = prepare("librispeech/dev", download)
+    assert {(segment.speaker, segment.columns["sex"]) for segment in corpus.test} == {("84", "F"), ("116", "M")}

@@ -136,8 +136,8 @@ def test_tests_cut_from_the_enrolments_recordings_are_labelled(fgmm, tmp_path):
     found = results(tmp_path / "out")
     assert found["n_same_recording_tests"] == 4
     assert "4 of the tests are cut from the same recordings" in found["same_recording_note"]
-    assert found["same_recording_note"] in printed
-    assert found["same_recording_note"] in fgmm("compare", "custom", *options, "--backends", "gmm").ok().out
+    for text in (printed, fgmm("compare", "custom", *options, "--backends", "gmm").ok().out):
+        assert found["same_recording_note"] in text.replace("\n  ", " ")
     assert found["same_recording_note"] in (tmp_path / "out/report.html").read_text()
 
 
@@ -192,11 +192,12 @@ def test_ti46_in_its_layout(tmp_path):
     (tmp_path / "ti20/test/f1/enf1s8t0.wav").unlink()
     assert [len(prepare_ti46(tmp_path, words=words).enrol) for words in ("commands", "digits", "both")] == [12, 3, 15]
     recipe = [ROOT / "recipes/TI46/train.py", ROOT / "recipes/TI46/hparams/paper.yaml", "--data_folder", tmp_path]
-    options = ["--backend", "fgmm", "--n_components", "4", "--output_folder", tmp_path / "out"]
+    options = ["--backend", "fgmm", "--n_components", "4", "--by", "sex", "--output_folder", tmp_path / "out"]
     subprocess.run([sys.executable, *recipe, *options], check=True)
     found = results(tmp_path / "out")
     assert (found["n_target"], found["closed_set"], found["sample_rate"]) == (23, True, 12500)
     assert found["eer"] < 0.3
+    assert {name: group["n_target"] for name, group in found["groups"].items()} == {"sex=f": 15, "sex=m": 8}
 
 
 @pytest.fixture(scope="module")
@@ -225,6 +226,7 @@ def timit(tmp_path_factory):
 def test_timit_speakers_are_selected_and_the_rest_are_background(timit, selection, expected):
     corpus = prepare_timit(timit, **selection)
     assert list(corpus.models) == expected.split()
+    assert (corpus.test[0].columns["sex"], corpus.test[0].columns["dialect"][:2]) == (expected[0], "dr")
     assert (len(corpus.enrol), len(corpus.test)) == (8 * len(corpus.models), 2 * len(corpus.models))
     assert (
         len(by_speaker(corpus.background).keys() | corpus.models.keys())

@@ -169,7 +169,7 @@ def test_overrides_take_the_keys_type_and_beat_the_recipe():
 
 def test_a_list_of_numbers_takes_commas():
     assert compose(backend="t2_um", k_grid="0.1,0.50").build("model").k_grid == [0.1, 0.5]
-    assert sweep(score_files="007,1.10").score_files == ["007", "1.10"]
+    assert sweep(score_files="007,1.10").score_files.keys() == {"007", "1.10"}
 
 
 def test_no_in_a_recipe_is_false(written):

@@ -7,6 +7,7 @@ from scipy.stats import ttest_1samp, ttest_rel
 from fgmm_plugin.data.trials import Trials
 from fgmm_plugin.evaluation import Comparison, Result, Row, Scores, measure
 from fgmm_plugin.evaluation.comparison import HEADLINE, holm
+from fgmm_plugin.naming import SystemName
 
 NO_DIFFERENCE = "no detectable difference"
 
@@ -19,7 +20,9 @@ def all_pairs(n_speakers, tests_each):
 
 def compared(trials, systems):
     """The first system's scores are the baseline's."""
-    rows = [Row(f"system{number}", None, [Result(Scores(trials, values))]) for number, values in enumerate(systems)]
+    rows = [
+        Row(SystemName(f"system{number}"), [Result(Scores(trials, values))]) for number, values in enumerate(systems)
+    ]
     return Comparison(rows, "system0")
 
 
@@ -92,7 +95,7 @@ def seeded_comparison(separations):
     rows = []
     for number, by_seed in enumerate(separations):
         results = [Result(Scores(trials, noise + separation * trials.is_target)) for separation in by_seed]
-        rows.append(Row(f"system{number}", None, results))
+        rows.append(Row(SystemName(f"system{number}"), results))
     return Comparison(rows, "system0")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import InputError, check_range, one_line
+from ..errors import InputError, check_range, gist
 from ..runtime import hub
 from ..runtime.files import file_digest
 from .encoders import Encoder
@@ -18,7 +18,6 @@ MIN_SPEAKERS = 8
 # The networks' dilated convolutions reflect this many frames at the edges.
 MIN_FRAMES = 16
 WEIGHTS = "embedding_model.ckpt"
-MAX_ERROR_LENGTH = 200
 
 
 class Network(Encoder):
@@ -106,7 +105,7 @@ class PretrainedNetwork(Network):
         try:
             self.network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
         except (RuntimeError, OSError, EOFError, TypeError, pickle.UnpicklingError) as error:
-            detail = one_line(error)[:MAX_ERROR_LENGTH]
+            detail = gist(error)
             raise InputError(f"{path}: not weights for this network; set its sizes to the model's ({detail})") from None
 
     def _find_weights(self) -> Path:

@@ -14,10 +14,13 @@ def declare(commands: Commands) -> None:
     commands.add(run, "train and test one system").take_settings()
     commands.add(compare, "compare systems, with intervals and a report").take_settings()
 
-    parser = commands.add(evaluate, "measure any toolkit's score file")
-    parser.add_argument("scores", type=Path, help="lines of 'model test label score'")
+    parser = commands.add(evaluate, "measure any toolkit's score file, or pair several")
+    parser.add_argument("scores", type=Path, nargs="+", help="lines of 'model test label score'")
     parser.add_argument("--trials", type=Path, help="the labels, for a file of 'model test score'")
-    parser.add_argument("--output_folder", type=Path, help="also write a report and plots here")
+    parser.add_argument("--names", default="", help="what to call the files, as A,B")
+    parser.add_argument("--baseline", default="", help="the file that the others are set against (default: the first)")
+    parser.add_argument("--p_target", type=float, default=0.01, help="the detection cost's prior (default: 0.01)")
+    parser.add_argument("--output_folder", type=Path, help="also write a report, results.tex and plots here")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
     parser = commands.add(inspect, "plot what voice activity detection makes of a recording")
@@ -64,7 +67,7 @@ def compare(options: Namespace) -> None:
         command += [f"--{key}", str(value)]
 
     from ..experiment.compare import compare_systems, failure_error
-    from ..report.tables import describe_comparison
+    from ..report.terminal import describe_comparison
 
     comparison = compare_systems(sweep, output_folder, shlex.join(command))
     if comparison is None:
@@ -77,24 +80,29 @@ def compare(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     from ..data.trial_lists import read_trials
-    from ..evaluation import Comparison, DataSummary
-    from ..experiment.evaluate import report_folder, score_file_row
-    from ..report.tables import describe_run
+    from ..evaluation import DataSummary
+    from ..experiment.evaluate import compare_score_files, report_folder
+    from ..report.spreadsheets import result_records
+    from ..report.terminal import describe_comparison, describe_run
 
     trials = read_trials(options.trials) if options.trials else None
-    row = score_file_row(options.scores.name, options.scores, trials)
+    comparison = compare_score_files(options.scores, trials, options.names, options.baseline, options.p_target)
     if options.output_folder:
         from ..report.page import report_names, write_report
 
         report = report_folder(options.output_folder)
         report.check(report_names())
         with report.replacing() as stage:
-            write_report(Comparison([row], baseline=row.backend), stage)
+            write_report(comparison, stage)
 
-    if options.json:
-        print(json.dumps(row.measurement.results() | {"n_no_speech": row.n_no_speech}, indent=2))
+    first, *others = comparison.rows
+    if others:
+        print(json.dumps(result_records(comparison), indent=2) if options.json else describe_comparison(comparison))
+    elif options.json:
+        extras = {"n_no_speech": first.n_no_speech, "p_target": comparison.p_target}
+        print(json.dumps(first.measurement.results() | extras, indent=2))
     else:
-        print(describe_run("", row.results, DataSummary()))
+        print(describe_run("", first.results, DataSummary()))
 
 
 def inspect(options: Namespace) -> None:

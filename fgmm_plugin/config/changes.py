@@ -23,6 +23,7 @@ class Change:
     file: Path | None = None  # None for the command line
     scope: str | None = None  # the back-end that it is meant for, or "mixtures"; None for all
     must_take_effect: bool = True
+    may_be_axis: bool = True
 
     def within(self, name: str, value: Node) -> "Change":
         """The change to one item of this change's mapping."""

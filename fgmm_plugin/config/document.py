@@ -8,6 +8,7 @@ from pathlib import Path
 from yaml import MappingNode, Mark, Node, SequenceNode
 
 from ..errors import InputError, suggestion
+from .axes import Point
 from .changes import Change
 from .files import GMM_FILE, MIXTURES, shipped_keys, shipped_parts
 from .layers import (
@@ -40,6 +41,7 @@ class Document:
     from_gmm: frozenset[str] = frozenset()
     files: list[Path] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)  # each is the `origin` of the nodes that it put in place
+    point: Point | None = None  # in a sweep
 
     def add_layer(self, layer: Layer, owner: str | None) -> None:
         """Put whole keys on top of those that are there."""
@@ -141,15 +143,25 @@ class Document:
         new_names = {name: key for name, key in own_keys.items() if key in self.nodes}
         return replace(change, value=with_references_renamed(change.value, new_names))
 
-    def _changed(self, old: Node | None, path: tuple[str, ...], change: Change) -> Node:
-        """A copy of `old` with the change made at `path` within it. Others that refer to `old` keep it as it is."""
+    def _changed(self, old: Node | None, path: tuple[str, ...], change: Change, holder: Node | None = None) -> Node:
+        """A copy of `old` with the change made at `path` within it. Others that refer to `old` keep it as it is.
+
+        holder: the object or mapping that `old` is, or would be, an item of.
+        """
         old = self._referent(old)
         if old is not None and path:
             return self._with_item_changed(old, path, change)
+        if self.point:
+            change = self.point.choose(change, old, holder)
         node = copy(new_value(change.label, change.path[-1], change.value, old))
         if old is not None and is_object(old) and kind(node) == "map":
+            is_axis = self.point is not None and change.label in self.point.axes
             for name, item in arguments(node).items():
-                old = self._changed(old, tuple(name.split(".")), change.within(name, item))
+                inner = change.within(name, item)
+                if is_axis:
+                    # An axis has its effect through these, and no list within one of its values is another axis.
+                    inner = replace(inner, label=change.label, may_be_axis=False)
+                old = self._changed(old, tuple(name.split(".")), inner)
             return old
         node.start_mark = Mark(change.label, 0, 0, 0, None, 0)
         self.changes.append(change)
@@ -173,7 +185,7 @@ class Document:
         may_be_new = is_object(old) and not is_included and not rest
         if name not in known and not may_be_new:
             raise InputError(f"{change.label}: no such setting{suggestion(name, known)}")
-        changed = mapping_node(arguments(old) | {name: self._changed(known.get(name), rest, change)}, old.tag)
+        changed = mapping_node(arguments(old) | {name: self._changed(known.get(name), rest, change, old)}, old.tag)
         changed.start_mark = old.start_mark
         return changed
 

@@ -9,6 +9,7 @@ from typing import Any
 from yaml import Node
 
 from ..errors import InputError, suggestion
+from .axes import Axis
 from .changes import Change
 from .document import Document
 from .evaluate import evaluate
@@ -27,7 +28,7 @@ from .layers import (
     walk,
 )
 
-SWEEP_KEYS = ("backends", "components", "seeds", "baseline", "score_files")
+SWEEP_KEYS = ("backends", "components", "seeds", "baseline", "score_files", "names")
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,19 @@ def idle_changes(document: Document) -> dict[str, str]:
     return idle
 
 
+def effective_axes(document: Document) -> list[Axis]:
+    """Those axes of a sweep that reach this system."""
+    if document.point is None or not document.point.axes:
+        return []
+    reached = _Reach(document.nodes)
+    labels = {
+        change.label
+        for change in document.changes
+        if change.label in reached.origins and not _switched_off(change, document, reached.keys)
+    }
+    return [axis for label, axis in document.point.axes.items() if label in labels]
+
+
 def withhold_fuzzy_arguments(document: Document) -> None:
     """`--m` for fgmm and t2_um together is meant for fgmm alone: unless it is fuzzy, T2FGMM refuses an m."""
     labels = {change.label for change in document.changes}
@@ -194,7 +208,9 @@ def _switched_off(change: Change, document: Document, reached_keys: set[str]) ->
     nodes = document.nodes
     if name in ("backend", "frontend"):
         brought = {key for key, owner in document.owners.items() if owner == name} - pipeline_keys()
-        restates_default = change.file is not None and nodes[name].value == read_layer(DEFAULTS)[name].value
+        is_swept = document.point is not None and change.label in document.point.axes
+        is_default = nodes[name].value == read_layer(DEFAULTS)[name].value
+        restates_default = change.file is not None and is_default and not is_swept
         if restates_default or not reached_keys.isdisjoint(brought):
             return ""
         if name == "backend":

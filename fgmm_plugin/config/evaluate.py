@@ -3,6 +3,8 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import yaml
 from hyperpyyaml import load_hyperpyyaml, resolve_references
 
 from ..errors import InputError, one_line
-from .layers import Layer, arguments, dump, kind, reachable
+from .layers import REFERENCE_TAGS, STANDARD, Layer, arguments, dump, kind, reachable, walk
 
 
 def evaluate(layer: Layer, key: str, source: Path, first: Iterable[str] = ()) -> Any:
@@ -18,7 +20,18 @@ def evaluate(layer: Layer, key: str, source: Path, first: Iterable[str] = ()) ->
     node = layer[key]
     if kind(node) == "str" and not node.value.startswith("("):
         return node.value  # a name or a path, with nothing to evaluate
-    return build(_excerpt(layer, [*first, key]), key, source)
+    keys = reachable(layer, [*first, key])
+    excerpt = _excerpt(layer, keys)
+    tags = {part.tag for each in keys for part in walk(layer[each])}
+    if all(tag.startswith(STANDARD) or tag in REFERENCE_TAGS for tag in tags):
+        return deepcopy(_plain_data(excerpt.getvalue(), key, source))
+    return build(excerpt, key, source)
+
+
+@lru_cache(maxsize=1024)
+def _plain_data(text: str, key: str, source: Path) -> Any:
+    """With no object to build, the text decides the value. HyperPyYAML takes milliseconds for even one number."""
+    return build(io.StringIO(text), key, source)
 
 
 def build(stream: io.StringIO, key: str, source: Path) -> Any:

@@ -6,8 +6,9 @@ from pathlib import Path
 from yaml import Node
 
 from . import changes as changes_in
+from .axes import Point
 from .changes import Change
-from .document import Document
+from .document import CHOICES, Document
 from .evaluate import evaluate
 from .files import DEFAULTS, MIXTURES, find_recipe, is_yaml, read_lineage, scope_name
 from .layers import Layer, kind, reachable, read_layer
@@ -46,13 +47,18 @@ def read_recipe(path: Path) -> Recipe:
     return Recipe(list(lineage), saved, changes)
 
 
-def merge(recipe: Recipe, overrides: list[Change]) -> Document:
-    """One document from all the layers."""
+def merge(recipe: Recipe, overrides: list[Change], point: Point | None = None) -> Document:
+    """One document from all the layers; in a sweep, that of one `point`."""
     saved = recipe.saved
-    document = Document(files=[DEFAULTS])
+    document = Document(files=[DEFAULTS], point=point)
     document.add_layer(read_layer(DEFAULTS) | saved.layer("defaults"), "defaults")
     all_changes = [change for changes in [*recipe.changes, overrides] for change in changes]
     base = document.nodes | saved.layer("frontend") | saved.layer("backend") | saved.layer(None)
+    if point:
+        all_changes = [
+            point.choose(change, base[change.path[0]]) if change.path[0] in CHOICES else change
+            for change in all_changes
+        ]
     frontend = _choice("frontend", base, all_changes, saved.path.parent)
     backend = _choice("backend", base, all_changes, saved.path.parent)
     corpus = _choice("corpus", base, all_changes, saved.path.parent)

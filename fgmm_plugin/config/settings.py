@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, check_range
+from .axes import Axis, Point
 from .changes import Change, from_overrides
 from .document import Document
-from .effects import SWEEP_KEYS, idle_changes, side_effect_keys, used_keys, withhold_fuzzy_arguments
+from .effects import SWEEP_KEYS, effective_axes, idle_changes, side_effect_keys, used_keys, withhold_fuzzy_arguments
 from .evaluate import build, evaluate, resolved_text
 from .files import allow_imports_from, find_recipe, is_shipped
 from .layers import Layer, arguments, kind, mapping_node, references, walk
@@ -49,40 +50,42 @@ class Settings:
 
     document: Document
     recipe: Path
-    idle: dict[str, str]  # with `lenient`: the labels of the settings that have no effect, and a message for each
+    idle: dict[str, str]  # in a sweep: the labels of the settings that have no effect, and a message for each
+    axes: list[Axis]  # in a sweep: those that have an effect
 
     @classmethod
     def compose(
-        cls, recipe: str | Path, overrides: Mapping[str, Any] | None = None, lenient: bool = False
+        cls, recipe: str | Path, overrides: Mapping[str, Any] | None = None, point: Point | None = None
     ) -> "Settings":
         """Merge the layers. A setting that would have no effect raises InputError.
 
         recipe: a shipped recipe's name, or a YAML file.
         overrides: values by key, such as {"vad.range_db": 25}. Text is read as on the command line.
-        lenient: for a sweep, where a setting need only suit one system: note it in `idle` and go on.
+        point: in a sweep, which system to compose. A setting need then only suit another: it is noted in `idle`.
         """
         path = find_recipe(str(recipe))
-        settings = cls._merge(path, overrides or {}, lenient)
-        suggested = None if lenient else settings._suggested_backend()
+        settings = cls._merge(path, overrides or {}, point)
+        suggested = None if point else settings._suggested_backend()
         if suggested:
             # A setting that the suggested back-end has no use for shows that the user means the default one.
             with suppress(InputError):
-                return cls._merge(path, {"backend": suggested, **(overrides or {})}, lenient)
+                return cls._merge(path, {"backend": suggested, **(overrides or {})}, point)
         return settings
 
     @classmethod
-    def _merge(cls, path: Path, overrides: Mapping[str, Any], lenient: bool) -> "Settings":
+    def _merge(cls, path: Path, overrides: Mapping[str, Any], point: Point | None) -> "Settings":
         files = read_recipe(path)
         changes = from_overrides(overrides)
-        document = merge(files, changes)
+        document = merge(files, changes, point)
         _allow_imports(document, path)
         idle = _idle(document, files)
         _take_run_options(document, idle)
-        if not lenient:
+        if not point:
             _refuse_idle(idle, changes)
         _check_placeholders(document.nodes)
+        axes = effective_axes(document)
         withhold_fuzzy_arguments(document)
-        settings = cls(document, path, idle)
+        settings = cls(document, path, idle, axes)
         settings._make_repeatable()
         settings._cut_short_if_debugging()
         return settings
@@ -94,6 +97,13 @@ class Settings:
 
     def __getitem__(self, key: str) -> Any:
         return evaluate(self.nodes, key, self.recipe)
+
+    def listed(self, key: str) -> list[Any]:
+        """The values under `key`, where a recipe may give one without a list around it."""
+        values = self[key]
+        if isinstance(values, list | tuple):
+            return list(values)
+        return [] if values in (None, "") else [values]
 
     def build(self, key: str) -> Any:
         """The object under `key`. Only what it refers to is built, after keys such as `__set_seed`."""
@@ -181,7 +191,8 @@ def _idle(document: Document, recipe: Recipe) -> dict[str, str]:
         if not any(change.file and change.label in idle for change in document.changes):
             break
         with suppress(InputError):  # a file need not be complete without the later ones
-            earlier = merge(replace(recipe, changes=recipe.changes[:count]), [])
+            point = Point(document.point.positions) if document.point else None
+            earlier = merge(replace(recipe, changes=recipe.changes[:count]), [], point)
             idle_earlier = idle_changes(earlier)
             for change in earlier.changes:
                 if change.label not in idle_earlier:

@@ -44,6 +44,11 @@ def new_value(label: str, name: str, value: Node | str, old: Node | None) -> Nod
     return node
 
 
+def is_path(name: str) -> bool:
+    """Whether the setting of this name is a folder or a list of audio."""
+    return name.endswith(("_folder", "_list"))
+
+
 def _from_text(label: str, name: str, text: str, old: Node | None) -> Node:
     if _is_text(name, old):
         return to_node(text)
@@ -70,7 +75,7 @@ def _from_text(label: str, name: str, text: str, old: Node | None) -> Node:
 
 
 def _is_text(name: str, old: Node | None) -> bool:
-    if name.endswith(("_folder", "_list")) and kind(old) != "seq":
+    if (is_path(name) and kind(old) != "seq") or name == "names":
         return True
     return old is not None and kind(old) == "str" and not old.value.startswith("(")
 

@@ -75,7 +75,7 @@ def read_manifest(path: Path, data_folder: Path) -> list[Segment]:
             if row.side and recording.channels > 1 and recording.channel is None:
                 recording = recording.with_channel(channel_index("side", row.side))
             start, stop = spans.select_samples(row.cells, recording)
-        segments[name] = Segment(name, speaker, recording, start, stop, row.origin)
+        segments[name] = Segment(name, speaker, recording, start, stop, row.origin, columns=row.cells)
     return list(segments.values())
 
 
@@ -252,6 +252,10 @@ def _kaldi_rows(folder: Path) -> list[_Row]:
     if (folder / "reco2file_and_channel").exists():
         calls = _kaldi_table(folder / "reco2file_and_channel", ["recording", "file", "side"])
 
+    sexes = {}
+    if (folder / "spk2gender").exists():
+        sexes = {name: row.cells["sex"] for name, row in _kaldi_table(folder / "spk2gender", ["spk_id", "sex"]).items()}
+
     for name, row in speakers.items():
         if name not in utterances:
             raise InputError(f"{row.origin}: {name!r} has no audio in wav.scp or segments")
@@ -264,7 +268,10 @@ def _kaldi_rows(folder: Path) -> list[_Row]:
             raise InputError(f"{row.origin}: {name!r} is not in utt2spk")
         side = calls[recording].cells["side"] if recording in calls else ""
         side = {"1": "A", "2": "B"}.get(side, side)  # this file alone counts from 1
-        rows.append(_Row(row.origin, row.cells | wavs[recording].cells | speakers[name].cells, side))
+        cells = row.cells | wavs[recording].cells | speakers[name].cells
+        if sexes:
+            cells["sex"] = sexes.get(clean_name(cells["spk_id"]), "")
+        rows.append(_Row(row.origin, cells, side))
     return rows
 
 

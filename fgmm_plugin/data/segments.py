@@ -1,8 +1,8 @@
 """Stretches of recordings, each with its speaker."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -67,12 +67,13 @@ class Segment:
     stop: int
     origin: str = ""  # the list and line that named it
     condition: Condition | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, compare=False)  # its manifest's cells, by title
 
     @classmethod
-    def whole(cls, id: str, speaker: str, path: Path) -> "Segment":
+    def whole(cls, id: str, speaker: str, path: Path, **columns: str) -> "Segment":
         """All of a file, with its channels mixed."""
         recording = Recording.open(path)
-        return cls(id, speaker, recording, 0, recording.length)
+        return cls(id, speaker, recording, 0, recording.length, columns=columns)
 
     @property
     def seconds(self) -> float:

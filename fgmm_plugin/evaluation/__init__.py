@@ -2,6 +2,7 @@
 
 from .comparison import Comparison, Row
 from .measurement import Difference, Estimate, Measurement, measure
+from .protocol import Protocol
 from .results import DataSummary, OpenSet, Result, Training
 from .scores import Scores, read_scores
 
@@ -12,6 +13,7 @@ __all__ = [
     "Estimate",
     "Measurement",
     "OpenSet",
+    "Protocol",
     "Result",
     "Row",
     "Scores",

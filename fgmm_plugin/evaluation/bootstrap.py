@@ -122,7 +122,7 @@ class _TrialClass:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def replicate_metrics(scores: Scores) -> dict[str, np.ndarray]:
+def replicate_metrics(scores: Scores, p_target: float) -> dict[str, np.ndarray]:
     """Each metric that these scores allow, [1 + R]; NaN in a replicate that lacks the trials for it."""
     targets = _TrialClass(scores, scores.trials.is_target)
     nontargets = _TrialClass(scores, ~scores.trials.is_target)
@@ -131,11 +131,11 @@ def replicate_metrics(scores: Scores) -> dict[str, np.ndarray]:
         is_target = scores.trials.is_target
         return targets.fraction(~is_accepted[is_target]), nontargets.fraction(is_accepted[~is_target])
 
-    metrics = _identification_metrics(scores) | _ranking_metrics(scores, targets, nontargets)
+    metrics = _identification_metrics(scores) | _ranking_metrics(scores, targets, nontargets, p_target)
     target_bits = targets.mean(log_loss_bits(targets.scores))
     nontarget_bits = nontargets.mean(log_loss_bits(-nontargets.scores))
     metrics["cllr"] = (target_bits + nontarget_bits) / 2
-    metrics["actual_dcf"] = dcf(*error_rates(scores.values >= bayes_threshold()))
+    metrics["actual_dcf"] = dcf(*error_rates(scores.values >= bayes_threshold(p_target)), p_target)
     if scores.is_accepted is not None:
         metrics["false_reject_rate"], metrics["false_accept_rate"] = error_rates(scores.is_accepted)
     return metrics
@@ -153,7 +153,9 @@ def _identification_metrics(scores: Scores) -> dict[str, np.ndarray]:
     return {"identification_error": n_errors / n_tests}
 
 
-def _ranking_metrics(scores: Scores, targets: _TrialClass, nontargets: _TrialClass) -> dict[str, np.ndarray]:
+def _ranking_metrics(
+    scores: Scores, targets: _TrialClass, nontargets: _TrialClass, p_target: float
+) -> dict[str, np.ndarray]:
     """The metrics that depend only on the order of the scores."""
     edges = _bin_edges(scores.ranking.targets)
     replicates = map(Tally, targets.histogram(edges)[1:], nontargets.histogram(edges)[1:])
@@ -162,7 +164,7 @@ def _ranking_metrics(scores: Scores, targets: _TrialClass, nontargets: _TrialCla
         if tally.nontargets.any():
             metrics["eer"][index], _ = tally.eer()
             metrics["rocch_eer"][index], _ = tally.hull.eer()
-            metrics["min_dcf"][index], _ = tally.min_dcf()
+            metrics["min_dcf"][index], _ = tally.min_dcf(p_target)
             metrics["min_cllr"][index] = tally.min_cllr()
     return metrics
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..naming import SystemName
 from .measurement import Difference, Measurement, measure
 from .results import DataSummary, Result, Training
 from .scores import Scores
@@ -19,13 +20,12 @@ HEADLINE = ("identification_error", "eer")
 class Row:
     """One system under one condition, with a result for each seed."""
 
-    backend: str  # or the name of a score file
-    n_components: int | None
+    name: SystemName
     results: list[Result]
 
     @property
     def system(self) -> str:
-        return self.backend if self.n_components is None else f"{self.backend} {self.n_components}"
+        return str(self.name)
 
     @property
     def condition(self) -> str:
@@ -39,12 +39,23 @@ class Row:
     def measurement(self) -> Measurement:
         if len(self.results) == 1:
             return self.results[0].measurement
-        return measure(self.runs)
+        return measure(self.runs, self.results[0].p_target)
+
+    @cached_property
+    def groups(self) -> dict[str, "Row"]:
+        """By such names as "sex=f", the system on those trials alone."""
+        names = self.results[0].groups
+        return {name: Row(self.name, [result.groups[name] for result in self.results]) for name in names}
 
     @property
     def trainings(self) -> list[Training]:
         """One for each seed; none for a score file."""
         return [result.training for result in self.results if result.training]
+
+    @property
+    def has_collapsed(self) -> bool:
+        """Whether any seed's training ended with components on top of each other, which is all that it warns of."""
+        return any(training.warnings for training in self.trainings)
 
     @property
     def n_no_speech(self) -> int:
@@ -66,7 +77,7 @@ class Comparison:
     """Everything that a report shows."""
 
     rows: list[Row]
-    baseline: str  # a back-end or a score file
+    baseline: str  # a back-end, a score file or one system
     data: DataSummary = field(default_factory=DataSummary)
     failures: dict[str, str] = field(default_factory=dict)  # for each system that failed, the cause
     published: dict[str, Any] | None = None  # the recipe's setting of that name
@@ -87,26 +98,52 @@ class Comparison:
         return self.conditions[self.rows[0].condition]
 
     @property
+    def has_own_conditions(self) -> bool:
+        """Nothing is known of the conditions behind score files alone."""
+        return any(row.trainings for row in self.rows)
+
+    @property
+    def p_target(self) -> float:
+        return self.rows[0].results[0].p_target
+
+    @property
+    def swept_keys(self) -> list[str]:
+        """The settings, other than the size, that the sweep gives several values."""
+        return list(dict.fromkeys(key for row in self.rows for key, _ in row.name.swept))
+
+    @property
     def n_verdicts(self) -> int:
         """How many the table shows."""
         return sum(metric in HEADLINE for _, metric in self._differences)
 
     def baseline_for(self, row: Row) -> Row | None:
-        """Under the same condition: the baseline of the same size or, failing that, the largest."""
-        candidates = [other for other in self.conditions[row.condition] if other.backend == self.baseline]
-        if row.backend == self.baseline or not candidates:
+        """Under the same condition, the baseline's system that has the most of this one's size and swept values.
+
+        Failing those, it is the largest, at the first values. The baseline's own sweep is set against its first values.
+        """
+        candidates = [other for other in self.conditions[row.condition] if self._is_of_baseline(other)]
+        if not candidates:
             return None
-        for candidate in candidates:
-            if candidate.n_components == row.n_components:
-                return candidate
-        return max(candidates, key=lambda candidate: candidate.n_components or 0)
+        sizes = [candidate.name.n_components or 0 for candidate in candidates]
+        size = row.name.n_components if row.name.n_components in sizes else max(sizes)
+        of_size = [candidate for candidate in candidates if (candidate.name.n_components or 0) == size]
+        if self._is_of_baseline(row):
+            return None if row is of_size[0] else of_size[0]
+        return max(of_size, key=lambda candidate: len(set(candidate.name.swept) & set(row.name.swept)))
+
+    def is_baseline(self, row: Row) -> bool:
+        """Whether it is only compared with, and itself compared with nothing."""
+        return self._is_of_baseline(row) and self.baseline_for(row) is None
+
+    def _is_of_baseline(self, row: Row) -> bool:
+        return self.baseline in (row.name.backend, row.system)
 
     def difference(self, row: Row, metric: str) -> Difference | None:
         """From the baseline. Its interval is for it alone; its p-value and verdict allow for all the others."""
         return self._differences.get((row, metric))
 
     def verdict(self, row: Row, metric: str) -> str:
-        if row.backend == self.baseline:
+        if self.is_baseline(row):
             return "baseline"
         difference = self.difference(row, metric)
         return difference.verdict if difference else ""
@@ -115,7 +152,8 @@ class Comparison:
         """The paper's figure for this system on clean speech, as a fraction."""
         if not self.published or row.condition != "clean":
             return None
-        percent = self.published["percent"].get(row.system, {}).get(metric)
+        system = str(SystemName(row.name.backend, row.name.n_components))
+        percent = self.published["percent"].get(system, {}).get(metric)
         return None if percent is None else percent / 100
 
     @cached_property

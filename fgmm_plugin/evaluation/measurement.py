@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import chdtri, stdtr, stdtrit
 
 from ..data.trials import Trials
+from ..metrics import P_TARGET
 from .bootstrap import REPLICATES, replicate_metrics, speaker_draws
 from .scores import Scores
 
@@ -188,12 +189,12 @@ def _allowing_for_seeds(variance: float, speaker_degrees: int, by_seed: np.ndarr
     return speaker_variance + seed_variance, min(degrees_of_freedom, speaker_degrees)
 
 
-def measure(runs: Sequence[Scores]) -> Measurement:
+def measure(runs: Sequence[Scores], p_target: float = P_TARGET) -> Measurement:
     """`runs` are one system's scores under each seed, on the same trials. Seeds are drawn as well as speakers."""
     n_seeds = len(runs)
     seed_weights = np.random.default_rng(1).multinomial(n_seeds, np.full(n_seeds, 1 / n_seeds), 1 + REPLICATES).T
     seed_weights[:, 0] = 1
-    replicated = [replicate_metrics(scores) for scores in runs]
+    replicated = [replicate_metrics(scores, p_target) for scores in runs]
     values = {}
     by_seed = {}
     for metric in replicated[0]:

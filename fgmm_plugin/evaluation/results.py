@@ -1,5 +1,6 @@
 """What testing a system gives: its scores, with what is known of the data and of its training."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.corpus import SYNTHETIC, Corpus
+from ..metrics import P_TARGET
 from .measurement import Measurement, measure
 from .scores import Scores
 
@@ -20,25 +22,32 @@ class DataSummary:
 
     n_same_recording_tests: tests that are cut from a file that their own speaker's model was enrolled on.
     held_out: the tests were split off the speakers' own folders, which say nothing of sittings.
+    same: only those trials count whose two sides agree in these columns.
     """
 
     description: str = ""
     n_same_recording_tests: int = 0
     held_out: bool = False
+    same: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, corpus: Corpus) -> "DataSummary":
+    def of(cls, corpus: Corpus, same: Sequence[str] = ()) -> "DataSummary":
         enrolled_files = [{part.recording.file_digest for part in parts} for parts in corpus.models.values()]
         trials = corpus.trials
         target_pairs = zip(trials.models[trials.is_target], trials.tests[trials.is_target], strict=True)
         same_recording = {
             test for model, test in target_pairs if corpus.test[test].recording.file_digest in enrolled_files[model]
         }
-        return cls(corpus.description, len(same_recording), corpus.held_out)
+        return cls(corpus.description, len(same_recording), corpus.held_out, tuple(same))
 
     @property
     def is_synthetic(self) -> bool:
         return self.description == SYNTHETIC
+
+    def heading(self, condition: str = "") -> str:
+        """Such as "AN4, same sex, clean"."""
+        matching = f"same {' and '.join(self.same)}" if self.same else ""
+        return ", ".join(filter(None, [self.description, matching, condition]))
 
     @property
     def same_recording_note(self) -> str:
@@ -94,6 +103,8 @@ class Result:
     """One system's scores under one condition. A score file has only the scores.
 
     n_no_speech: tests that were rejected unscored, since they hold no speech.
+    p_target: the prior in the detection cost.
+    groups: by such names as "sex=f", the result on some of the trials.
     """
 
     scores: Scores
@@ -102,10 +113,12 @@ class Result:
     n_no_speech: int = 0
     scoring_seconds: float | None = None
     open_set: OpenSet | None = None
+    p_target: float = P_TARGET
+    groups: dict[str, "Result"] = field(default_factory=dict)
 
     @cached_property
     def measurement(self) -> Measurement:
-        return measure([self.scores])
+        return measure([self.scores], self.p_target)
 
     def as_json(self, backend: str, data: DataSummary) -> dict[str, Any]:
         """As results.json has it."""
@@ -121,6 +134,11 @@ class Result:
         entries["condition"] = self.condition
         entries["n_no_speech"] = self.n_no_speech
         entries["scoring_seconds"] = self.scoring_seconds
+        entries["p_target"] = self.p_target
+        if data.same:
+            entries["same"] = list(data.same)
+        if self.groups:
+            entries["groups"] = {name: result.measurement.results() for name, result in self.groups.items()}
         if self.open_set:
             entries["open_set"] = asdict(self.open_set)
         return entries

@@ -1,36 +1,42 @@
-"""A recipe over back-ends, sizes, seeds and conditions. Each finished system is cached, so a sweep resumes."""
+"""A recipe over back-ends, swept settings, seeds and conditions. Each system is cached, so a sweep resumes."""
 
-import logging
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ..config.sweep import Entry, Sweep
+from ..data.trials import Trials
 from ..errors import InputError, one_line
-from ..evaluation import Comparison, DataSummary, Row
+from ..evaluation import Comparison, Row
 from ..report.page import report_names, write_report
 from ..runtime.progress import progress
 from .cached_results import results_of
-from .evaluate import report_folder, score_file_row
-from .experiment import Experiment, condition_names, prepare_corpus
-from .job import start_job
-
-logger = logging.getLogger(__name__)
+from .evaluate import report_folder, score_file_result
+from .experiment import Experiment, condition_names, prepare_corpus, working_rate
+from .job import Job, start_job
 
 
 def compare_systems(sweep: Sweep, output_folder: Path, command: str = "") -> Comparison | None:
     """Run the sweep and write its report, which quotes `command`. Returns None on all torchrun ranks but the main."""
     report = report_folder(output_folder)
-    sizes = [entry.n_components for entry in sweep.entries]
-    report.check(report_names(condition_names(sweep.common), sizes, trains=True))
+    conditions = condition_names(sweep.common)
+    systems = [entry.system for entry in sweep.entries]
+    report.check(report_names(conditions, systems, trains=True, has_groups=bool(sweep.common.listed("by"))))
 
     with start_job(sweep.common, output_folder) as job:
-        experiment = Experiment(job, prepare_corpus(job))
-        first_condition = next(iter(experiment.conditions))
-        trials = experiment.corpus.trials
-        outside_rows = [score_file_row(name, Path(name), trials, first_condition) for name in sweep.score_files]
+        experiments = _experiments(job, sweep.entries)
+        first = experiments[0]
+        outside_rows = []
+        for path, name in sweep.score_files.items():
+            result = score_file_result(Path(path), first.corpus.trials, conditions[0])
+            outside_rows.append(Row(name, [first.protocol.applied_to(result)]))
+        if job.processes.is_main:
+            print(sweep.describe(len(conditions)), flush=True)
 
         rows = []
         failures = {}
-        for entry in progress("Systems", sweep.entries):
+        for entry, experiment in progress("Systems", list(zip(sweep.entries, experiments, strict=True))):
             try:
                 rows += _rows(experiment, entry)
             except InputError as error:
@@ -47,7 +53,7 @@ def compare_systems(sweep: Sweep, output_folder: Path, command: str = "") -> Com
     comparison = Comparison(
         rows=rows + outside_rows,
         baseline=sweep.baseline,
-        data=DataSummary.of(experiment.corpus),
+        data=first.data_summary(),
         failures=failures,
         published=sweep.common["published"],
         command=command,
@@ -63,10 +69,42 @@ def failure_error(failures: dict[str, str]) -> InputError:
     return InputError("; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
 
 
+def _experiments(job: Job, entries: list[Entry]) -> list[Experiment]:
+    """Each entry's. Those with the same data share a corpus, and an experiment too if they hear it at one rate."""
+    corpora = {}
+    distinct = {}
+    experiments: list[Experiment] = []
+    for entry in entries:
+        settings = entry.seeds[0]
+        preparation = settings.standalone("prepare")
+        if preparation not in corpora:
+            corpus = prepare_corpus(replace(job, settings=settings))
+            if experiments:
+                corpus = replace(corpus, trials=_same_trials(corpus.trials, experiments[0].corpus.trials, entry))
+            corpora[preparation] = corpus
+        rate = working_rate(settings, corpora[preparation])
+        if (preparation, rate) not in distinct:
+            distinct[preparation, rate] = Experiment(job, corpora[preparation], rate)
+        experiments.append(distinct[preparation, rate])
+    return experiments
+
+
+def _same_trials(trials: Trials, first: Trials, entry: Entry) -> Trials:
+    """The first system's, which these must equal."""
+    has_same_names = (trials.model_names, trials.test_names) == (first.model_names, first.test_names)
+    pairs = [trials.models, trials.tests, trials.is_target], [first.models, first.tests, first.is_target]
+    if not (has_same_names and np.array_equal(*pairs)):
+        raise InputError(
+            f"{entry.name} has other trials than the first system, so the two cannot be paired; "
+            "run one comparison for each choice of data, or split the figures by a column with --by"
+        )
+    return first
+
+
 def _rows(experiment: Experiment, entry: Entry) -> list[Row]:
     """One for each condition."""
     by_seed = [results_of(experiment, settings) for settings in entry.seeds]
     return [
-        Row(entry.backend, entry.n_components, [results[condition] for results in by_seed])
+        Row(entry.system, [experiment.protocol.applied_to(results[condition]) for results in by_seed])
         for condition in experiment.conditions
     ]

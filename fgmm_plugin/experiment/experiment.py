@@ -17,7 +17,7 @@ from ..data.corpus import Corpus
 from ..data.folders import passing_over
 from ..data.segments import Condition
 from ..errors import InputError, check_range
-from ..evaluation import OpenSet, Result, Scores, Training
+from ..evaluation import DataSummary, OpenSet, Protocol, Result, Scores, Training
 from ..frontend.quality import Quality
 from ..frontend.speech import StoredSpeech
 from ..mixture import CollapseWarning
@@ -37,7 +37,6 @@ def build_system(settings: Settings) -> System:
 
 def prepare_corpus(job: Job) -> Corpus:
     """Call the recipe's `prepare` on its data folder."""
-    check_range("sample_rate", job.settings["sample_rate"], *RATES, whole=True)
     prepare = job.settings.build("prepare")
     # A run may write inside its data folder, and what it writes is no speaker.
     with passing_over(job.output_folder, job.cache.folder):
@@ -60,17 +59,23 @@ class Experiment:
     corpus: the one given, less any background speakers who are kept out of training to make babble.
     conditions: by name, what is done to the tests; None for clean speech.
     store: extracts features through the cache.
+    protocol: how the results are to be judged.
     """
 
-    def __init__(self, job: Job, corpus: Corpus) -> None:
-        rate = job.settings["sample_rate"]
-        if job.settings["lowest_rate_wins"]:
-            rate = _common_rate(corpus, rate)
+    def __init__(self, job: Job, corpus: Corpus, rate: int | None = None) -> None:
+        """rate: what all audio is heard at; by default the `working_rate` of the job's settings."""
+        rate = rate or working_rate(job.settings, corpus)
+        _warn_of_lost_band(corpus, rate)
         self.conditions: dict[str, Condition | None]
         self.corpus, self.conditions = prepare_conditions(corpus, condition_names(job.settings), rate)
         self.store = StoredSpeech([], rate, job.cache, job.processes)
+        self._same = _columns(job.settings, "same")
+        self.protocol = Protocol.of(self.corpus, job.settings["p_target"], self._same, _columns(job.settings, "by"))
         sizes = len(self.corpus.background), len(self.corpus.enrol), len(self.corpus.test)
         logger.info("%d background, %d enrolment and %d test segments", *sizes)
+
+    def data_summary(self) -> DataSummary:
+        return DataSummary.of(self.corpus, self._same)
 
     def train(self, system: System) -> tuple[TrainedSystem, Training]:
         """Fit the system and enrol the speakers. Also returns how that went."""
@@ -134,15 +139,21 @@ class Experiment:
         return round(self._clock() - started, 3)
 
 
-def _common_rate(corpus: Corpus, requested: int) -> int:
-    """The requested rate or the lowest in the data, so that all audio has the same band."""
+def _columns(settings: Settings, key: str) -> list[str]:
+    return list(dict.fromkeys(map(str, settings.listed(key))))
+
+
+def working_rate(settings: Settings, corpus: Corpus) -> int:
+    """The requested rate or, if that is to win, the lowest in the data, so that all audio has the same band."""
+    requested = settings["sample_rate"]
+    check_range("sample_rate", requested, *RATES, whole=True)
+    return min(requested, corpus.slowest.recording.rate) if settings["lowest_rate_wins"] else requested
+
+
+def _warn_of_lost_band(corpus: Corpus, rate: int) -> None:
     slowest = corpus.slowest
-    if slowest.recording.rate >= requested:
-        return requested
-    rate = slowest.recording.rate
-    if any(segment.recording.rate > rate for segment in corpus.enrol + corpus.test):
+    if slowest.recording.rate == rate and any(segment.recording.rate > rate for segment in corpus.enrol + corpus.test):
         logger.warning("all audio is used at %d Hz, the rate of %s", rate, slowest.place)
-    return rate
 
 
 @contextmanager

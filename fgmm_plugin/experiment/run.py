@@ -9,8 +9,9 @@ from pathlib import Path
 from ..config.settings import Settings
 from ..evaluation import DataSummary, Result
 from ..inference.model_folder import ModelFolder
+from ..naming import SystemName
 from ..report import curves, figures
-from ..report.tables import describe_run
+from ..report.terminal import describe_run
 from ..report.text import printable
 from ..runtime.files import write_file
 from ..system import TrainedSystem
@@ -50,7 +51,8 @@ def check_output_folder(settings: Settings) -> Path:
 def write_run(job: Job, experiment: Experiment, trained: TrainedSystem, results: Sequence[Result]) -> str:
     """Put the model, scores and figures in the place of the output folder's last run. Returns them as text."""
     backend = str(job.settings["backend"])
-    data = DataSummary.of(experiment.corpus)
+    data = experiment.data_summary()
+    results = [experiment.protocol.applied_to(result) for result in results]
     description = describe_run(backend, results, data)
     logger.info("\n%s", description)
 
@@ -62,8 +64,8 @@ def write_run(job: Job, experiment: Experiment, trained: TrainedSystem, results:
         experiment.corpus.save(stage / "prepared")
         for number, result in enumerate(results):
             result.scores.write(stage / scores_name(number, result.condition))
-        lines = {f"{backend}, {result.condition}": [result.scores] for result in results}
-        figures.save(curves.det({data.description: lines}), stage / "det.png")
+        lines = {SystemName(f"{backend}, {result.condition}"): [result.scores] for result in results}
+        figures.save(curves.det({data.heading(): lines}), stage / "det.png")
         write_file(stage / "results.json", _results_json(backend, results, data))
         write_file(stage / "log.txt", printable(job.log.getvalue()))
     return f"{description}\nWritten to {job.output_folder}"

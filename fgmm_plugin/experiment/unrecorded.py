@@ -39,6 +39,10 @@ def report_files(folder: Path) -> list[str]:
     if REPORT_TITLE not in page:
         return []
     names = ["report.html", "results.csv", "speakers.csv"]
+    if _content(folder / "results.tex").startswith(b"% Written by fgmm."):
+        names.append("results.tex")
+    if b"<h2>By group</h2>" in page:
+        names.append("groups.csv")
     for plot in sorted(folder.glob("plots/*.png")):
         # The page holds a copy of each plot that was drawn for it.
         if b"base64," + base64.b64encode(_content(plot)) + b'"' in page:

@@ -1,45 +1,61 @@
-"""Plots that set systems side by side."""
+"""Plots that set systems side by side: DET curves, score distributions and training curves."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
-from ..evaluation import Comparison, Row, Scores
-from ..evaluation.comparison import HEADLINE
-from .figures import label, legend, panels, style
-from .text import title
+from ..evaluation import Row, Scores
+from ..naming import SystemName
+from .figures import COLUMN_WIDTH, legend, legend_below, panels, print_panels, set_heading, style, system_label
 
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])  # in percent
 DET_POINTS = 400
-NOISES = ("white", "pink", "babble", "noise")
+MARKERS_A_CURVE = 4
 SMALL_PANEL = (3.2, 2.3)
-TREND_PANEL = (4.6, 3.8)
-# The fraction of the step between ticks over which systems are spread, so that their bars do not hide each other.
-SPREAD = 0.3
 
 
-def det(groups: Mapping[str, Mapping[str, Sequence[Scores]]]) -> Figure:
+def det(groups: Mapping[str, Mapping[SystemName, Sequence[Scores]]]) -> Figure:
     """DET curves on probit axes. `groups` maps each panel's heading to its systems, and each to its seeds' scores."""
-    figure, axes = panels(len(groups), (4.6, 4.6))
-    systems = _distinct(name for group in groups.values() for name in group)
+    figure, axes = print_panels(len(groups), COLUMN_WIDTH, columns=2)
+    systems = list(dict.fromkeys(system for group in groups.values() for system in group))
     for panel, (heading, group) in zip(axes, groups.items(), strict=True):
         limits = _det_limits([runs[0] for runs in group.values()])
-        false_accept_probits = np.linspace(*limits, DET_POINTS)
-        for name, runs in group.items():
-            misses = _mean_miss_rates(runs, ndtr(false_accept_probits))
-            miss_probits = ndtri(misses.clip(1e-6, 1 - 1e-6))
-            panel.plot(false_accept_probits, miss_probits, label=label(name), **style(systems.index(name)))
-        panel.axline((0, 0), slope=1, color="0.8", linewidth=0.8, zorder=0)
+        for system, runs in group.items():
+            eer = float(np.mean([scores.ranking.tally.eer()[0] for scores in runs]))
+            # The panels share a legend, so only one panel's figures can stand in it.
+            name = system_label(system) + (f" ({100 * eer:.2f}%)" if len(groups) == 1 else "")
+            _draw_det_curve(panel, runs, eer, limits, name, systems.index(system), len(systems))
+        panel.axline((0, 0), slope=1, color="0.7", linewidth=0.6, zorder=0)
+        panel.plot([], [], "ko", markersize=4, label="filled: EER" + (" (in brackets)" if len(groups) == 1 else ""))
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_ticks(ndtri(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
-        panel.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="Misses (%)", title=label(heading))
-        panel.grid(color="0.92")
-    legend(figure, axes)
+        panel.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="Misses (%)")
+        set_heading(panel, heading)
+        panel.grid(color="0.92", linewidth=0.5)
+        panel.set_axisbelow(True)
+    legend_below(figure, axes)
     return figure
+
+
+def _draw_det_curve(
+    panel: Axes, runs: Sequence[Scores], eer: float, limits: tuple[float, float], name: str, number: int, count: int
+) -> None:
+    """The curve of this `number`, among `count`. Its markers are its own, so they show where curves coincide."""
+    false_accept_probits = np.linspace(*limits, DET_POINTS)
+    misses = _mean_miss_rates(runs, ndtr(false_accept_probits))
+    miss_probits = ndtri(misses.clip(1e-6, 1 - 1e-6))
+    step = DET_POINTS // MARKERS_A_CURVE
+    first_marker = int(step * (number + 0.5) / count)
+    look = style(number)
+    panel.plot(false_accept_probits, miss_probits, label=name, markevery=(first_marker, step), **look)
+    # An EER too low for the axes is marked in their corner.
+    place = max(ndtri(eer), limits[0])
+    filled: dict[str, Any] = look | {"markerfacecolor": look["color"], "markersize": 5, "linestyle": ""}
+    panel.plot(place, place, zorder=3, clip_on=place > limits[1], **filled)
 
 
 def _det_limits(systems: Sequence[Scores]) -> tuple[float, float]:
@@ -103,72 +119,5 @@ def training(rows: Sequence[Row]) -> Figure | None:
 
 def _caption(panel: Axes, system: str, across: str, up: str) -> None:
     panel.set(xlabel=across, ylabel=up)
-    panel.set_title(label(system), fontsize=10)
+    set_heading(panel, system)
     panel.locator_params(nbins=4)
-
-
-@dataclass(frozen=True)
-class _Trend:
-    """One panel of a metric against a setting. `lines` maps each line's name to its row at each value."""
-
-    heading: str
-    metric: str
-    lines: dict[str, dict[float, Row]]
-
-
-def by_components(comparison: Comparison) -> Figure | None:
-    """The headline metrics against the number of components, if there are several."""
-    lines: dict[str, dict[float, Row]] = {}
-    for row in comparison.first_rows:
-        if row.n_components:
-            lines.setdefault(row.backend, {})[row.n_components] = row
-    sizes = {size for line in lines.values() for size in line}
-    if len(sizes) < 2:
-        return None
-    condition = comparison.first_rows[0].condition
-    measured = comparison.first_rows[0].measurement.values
-    return _plot_trends([_Trend(condition, metric, lines) for metric in HEADLINE if metric in measured], "Components")
-
-
-def by_snr(comparison: Comparison) -> Figure | None:
-    """For each kind of noise, if there are any, the EER against the SNR."""
-    trends: dict[str, _Trend] = {}
-    for row in comparison.rows:
-        if not is_noise(row.condition):
-            continue
-        kind, snr, *path = row.condition.split(":", 2)
-        noise = ":".join([kind, *path])
-        trend = trends.setdefault(noise, _Trend(noise, "eer", {}))
-        trend.lines.setdefault(row.system, {})[float(snr)] = row
-    if not trends:
-        return None
-    return _plot_trends(list(trends.values()), "SNR (dB)")
-
-
-def is_noise(condition: str) -> bool:
-    """Whether the condition has an SNR."""
-    return condition.partition(":")[0] in NOISES
-
-
-def _plot_trends(trends: Sequence[_Trend], across: str) -> Figure:
-    """The setting's values are evenly spaced, and intervals are drawn as bars."""
-    ticks = sorted({value for trend in trends for line in trend.lines.values() for value in line})
-    figure, axes = panels(len(trends), TREND_PANEL)
-    for panel, trend in zip(axes, trends, strict=True):
-        for number, (name, line) in enumerate(trend.lines.items()):
-            values = sorted(line)
-            shift = SPREAD * ((number + 0.5) / len(trend.lines) - 0.5)
-            positions = np.searchsorted(ticks, values) + shift
-            estimates = [line[value].measurement.estimate(trend.metric) for value in values]
-            percent, low, high = 100 * np.array([(e.value, e.low, e.high) for e in estimates if e]).T
-            panel.vlines(positions, low, high, style(number)["color"], alpha=0.4)
-            panel.plot(positions, percent, marker="o", markersize=4, label=label(name), **style(number))
-        panel.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
-        panel.set(xlabel=across, ylabel=title(trend.metric), title=label(trend.heading))
-        panel.set(xlim=(-0.5, len(ticks) - 0.5), ylim=0)
-    legend(figure, axes)
-    return figure
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(names))

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..evaluation import Comparison, DataSummary, Measurement, OpenSet, Result
+from ..evaluation import Comparison, DataSummary, Measurement, OpenSet, Result, Row
+from ..metrics import P_TARGET
 
 SYNTHETIC_NOTE = "These voices are synthetic: the figures say nothing about real speech."
 CLOSED_SET_NOTE = "Closed-set: scores are normalised among the enrolled speakers, which flatters the EER."
@@ -12,6 +13,8 @@ def run_notes(results: Sequence[Result], data: DataSummary) -> list[str]:
     """For one system, with a result for each condition."""
     first = results[0]
     notes = [f"{_trial_counts(first.measurement)}."]
+    if first.p_target != P_TARGET:
+        notes.append(f"The DCF has a target prior of {first.p_target:g}.")
     notes += _no_speech_notes(results)
     if first.open_set:
         notes.append(_open_set_note(first.open_set))
@@ -26,26 +29,60 @@ def run_notes(results: Sequence[Result], data: DataSummary) -> list[str]:
 def comparison_notes(comparison: Comparison) -> list[str]:
     """For several systems."""
     rows = comparison.rows
+    notes = [sample_note(rows)]
+    if comparison.n_verdicts:
+        notes.append(reference_note(comparison))
+        notes.append(f"{correction_note(comparison)} So an interval that excludes zero is not always enough.")
+    notes += _no_speech_notes([result for row in rows for result in row.results])
+    for row in comparison.first_rows:
+        warnings = [warning for training in row.trainings for warning in training.warnings]
+        # The seeds' warnings differ only in their counts.
+        notes += [f"{row.system}: {warning}" for warning in warnings[:1]]
+    return notes + published_notes(comparison) + caption_notes(comparison, rows)
+
+
+def sample_note(rows: Sequence[Row]) -> str:
+    """What the figures and their intervals rest on."""
     counts = _trial_counts(rows[0].measurement)
     n_seeds = max(len(row.results) for row in rows)
     if n_seeds > 1:
         counts += f", mean of {n_seeds} seeds"
-    notes = [f"{counts}. Brackets are 95% intervals from a bootstrap over speakers."]
-    if comparison.n_verdicts:
-        notes.append(f"Differences are from {comparison.baseline}, paired on the same trials.")
-        notes.append(
-            f"Verdicts are corrected for their number ({comparison.n_verdicts}, by Holm's method) and need the winner "
-            "to beat chance, so an interval that excludes zero is not always enough."
-        )
-    if comparison.published:
-        source = comparison.published["source"]
-        notes.append(f"Published figures are from {source}, and comparable only on that corpus.")
-    notes += _closed_set_notes(comparison)
-    notes += _no_speech_notes([result for row in rows for result in row.results])
-    for row in comparison.first_rows:
-        warnings = [warning for training in row.trainings for warning in training.warnings]
-        notes += [f"{row.system}: {warning}" for warning in dict.fromkeys(warnings)]
-    return notes + _data_notes(comparison.data, rows[0].measurement)
+    return f"{counts}. Brackets are 95% intervals from a bootstrap over speakers."
+
+
+def reference_note(comparison: Comparison) -> str:
+    """What each system is compared with."""
+    references = [baseline.name for row in comparison.first_rows if (baseline := comparison.baseline_for(row))]
+    if len(set(references)) == 1:
+        return f"Differences are from {references[0]}, paired on the same trials."
+    name = references[0].title if references else comparison.baseline
+    note = f"Differences are from {name} with the same settings where it has them, paired on the same trials."
+    first_values = next((row.name.swept for row in comparison.rows if comparison.is_baseline(row)), ())
+    if first_values:
+        settings = " ".join(f"{key}={value}" for key, value in first_values)
+        note += f" Those of {name} itself are from its run with {settings}."
+    return note
+
+
+def correction_note(comparison: Comparison) -> str:
+    return (
+        f"Verdicts are corrected for their number ({comparison.n_verdicts}, by Holm's method) and need the winner "
+        "to beat chance."
+    )
+
+
+def published_notes(comparison: Comparison) -> list[str]:
+    if not comparison.published:
+        return []
+    return [f"Published figures are from {comparison.published['source']}, and comparable only on that corpus."]
+
+
+def caption_notes(comparison: Comparison, rows: Sequence[Row]) -> list[str]:
+    """What must stay with a table of these rows wherever it goes."""
+    notes = []
+    if comparison.failures:
+        notes.append(f"Left out, having failed: {', '.join(comparison.failures)}.")
+    return notes + _closed_set_notes(comparison) + _data_notes(comparison.data, rows[0].measurement)
 
 
 def _trial_counts(measurement: Measurement) -> str:
@@ -79,6 +116,8 @@ def _closed_set_notes(comparison: Comparison) -> list[str]:
 
 def _data_notes(data: DataSummary, measurement: Measurement) -> list[str]:
     notes = []
+    if data.same:
+        notes.append(f"Only trials whose model and test have the same {' and '.join(data.same)} count.")
     if measurement.n_speakers == 1:
         notes.append("With one enrolled speaker, the intervals are over their tests, and hold for them alone.")
     if data.same_recording_note:

@@ -1,11 +1,13 @@
-"""results.csv and speakers.csv."""
+"""results.csv, groups.csv and speakers.csv."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
-from ..evaluation import Comparison, Estimate, Row
+from ..evaluation import Comparison, Estimate, Measurement, Row
+from ..naming import as_number
 from .speakers import SpeakerErrors
 from .text import METRICS
 
@@ -14,9 +16,25 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def results_csv(comparison: Comparison) -> str:
     """A line for each system under each condition."""
-    records = [_record(comparison, row) for row in comparison.rows]
-    titles = list(records[0])
-    return to_csv([titles, *(record.values() for record in records)])
+    return _records_csv(result_records(comparison))
+
+
+def result_records(comparison: Comparison) -> list[dict[str, Any]]:
+    """The lines of results.csv."""
+    return [_record(comparison, row) for row in comparison.rows]
+
+
+def groups_csv(comparison: Comparison) -> str:
+    """A line for each system, under each condition, on each group of tests."""
+    records = []
+    for row in comparison.rows:
+        for group, within in row.groups.items():
+            column, _, value = group.partition("=")
+            record: dict[str, Any] = {"system": row.system, "condition": row.condition, "by": column, "value": value}
+            for metric in METRICS:
+                record |= _interval_columns(metric, within.measurement.estimate(metric))
+            records.append(record | _counts(within.measurement))
+    return _records_csv(records)
 
 
 def speakers_csv(rows: Sequence[Row], speakers: Sequence[SpeakerErrors]) -> str:
@@ -45,8 +63,8 @@ def _record(comparison: Comparison, row: Row) -> dict[str, Any]:
     baseline = comparison.baseline_for(row)
     record: dict[str, Any] = {
         "system": row.system,
-        "backend": row.backend,
-        "n_components": row.n_components,
+        "backend": row.name.backend,
+        "n_components": row.name.n_components,
         "condition": row.condition,
         "n_seeds": len(row.results),
         "baseline": baseline.system if baseline else None,
@@ -58,10 +76,8 @@ def _record(comparison: Comparison, row: Row) -> dict[str, Any]:
         record[f"{metric}_verdict"] = comparison.verdict(row, metric)
 
     summary = row.trainings[0].summary if row.trainings else None
+    record |= _counts(row.measurement)
     record |= {
-        "n_target": row.measurement.n_target,
-        "n_nontarget": row.measurement.n_nontarget,
-        "n_speakers": row.measurement.n_speakers,
         "n_no_speech": row.n_no_speech if summary else None,
         "score_norm": summary.score_norm if summary else None,
         "closed_set": summary.closed_set if summary else None,
@@ -73,7 +89,21 @@ def _record(comparison: Comparison, row: Row) -> dict[str, Any]:
     }
     for metric, difference in differences.items():
         record[f"{metric}_p_value"] = difference.p_value if difference else None
+    record["p_target"] = comparison.p_target
+    record["same"] = " ".join(comparison.data.same)
+    for key in comparison.swept_keys:
+        value = row.name.settings.get(key)
+        is_number = value is not None and as_number(value) is not None
+        record[f"swept_{key}" if key in record else key] = Decimal(str(value)) if is_number else value
     return record
+
+
+def _counts(measurement: Measurement) -> dict[str, int]:
+    return {name: getattr(measurement, name) for name in ("n_target", "n_nontarget", "n_speakers")}
+
+
+def _records_csv(records: Sequence[dict[str, Any]]) -> str:
+    return to_csv([records[0], *(record.values() for record in records)])
 
 
 def _interval_columns(name: str, estimate: Estimate | None) -> dict[str, float | None]:

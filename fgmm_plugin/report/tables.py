@@ -2,51 +2,51 @@
 
 from collections.abc import Sequence
 
-from tabulate import tabulate
-
-from ..evaluation import Comparison, DataSummary, Result
+from ..evaluation import Comparison, Row
 from ..evaluation.comparison import HEADLINE
-from .notes import comparison_notes, run_notes
-from .text import METRICS, title, with_interval
+from .text import METRICS, number, title, with_interval
 
 Table = list[list[str]]
-
-
-def describe_run(name: str, results: Sequence[Result], data: DataSummary) -> str:
-    """For the terminal: one system's metrics, a column for each condition, and the notes on them."""
-    table = [[name]]
-    for result in results:
-        heading = result.condition if result.training else "value"
-        table[0].append(f"{heading} [95% interval]")
-    for metric in METRICS:
-        cells = [with_interval(metric, result.measurement.estimate(metric)) for result in results]
-        if any(cells):
-            table.append([title(metric), *cells])
-    return "\n".join([_aligned(table), *run_notes(results, data)])
-
-
-def describe_comparison(comparison: Comparison) -> str:
-    """For the terminal: the verdicts, and the notes on them."""
-    return "\n".join([_aligned(verdict_table(comparison)), *comparison_notes(comparison)])
 
 
 def verdict_table(comparison: Comparison) -> Table:
     """The headline metrics, each against the baseline's and the paper's."""
     titles = ["System", "Condition"]
     for metric in HEADLINE:
-        titles += [title(metric), "Difference", "Verdict", "Published"]
+        titles += verdict_titles(metric)
     table = [titles]
     for rows in comparison.conditions.values():
         for row in rows:
             cells = [row.system, row.condition]
             for metric in HEADLINE:
-                published = comparison.published_figure(row, metric)
-                cells.append(with_interval(metric, row.measurement.estimate(metric)))
-                cells.append(with_interval(metric, comparison.difference(row, metric), signed=True))
-                cells.append(comparison.verdict(row, metric))
-                cells.append("" if published is None else f"{100 * published:.2f}")
+                cells += verdict_cells(comparison, row, metric)
             table.append(cells)
-    return _without_empty_columns(table)
+    return without_empty_columns(table)
+
+
+def verdict_titles(metric: str) -> list[str]:
+    return [title(metric), "Difference", "Verdict", "Published"]
+
+
+def verdict_cells(comparison: Comparison, row: Row, metric: str) -> list[str]:
+    published = comparison.published_figure(row, metric)
+    return [
+        with_interval(metric, row.measurement.estimate(metric)),
+        with_interval(metric, comparison.difference(row, metric), signed=True),
+        comparison.verdict(row, metric),
+        "" if published is None else number(metric, published),
+    ]
+
+
+def group_table(rows: Sequence[Row], condition: str, metrics: Sequence[str]) -> Table:
+    """The figures of these systems, which are under one condition, on each group of tests."""
+    table = [[f"System ({condition})", "Tests", "Speakers", *map(title, metrics)]]
+    for group in rows[0].groups:
+        for row in rows:
+            measurement = row.groups[group].measurement
+            cells = [with_interval(metric, measurement.estimate(metric)) for metric in metrics]
+            table.append([row.system, group, str(measurement.n_speakers), *cells])
+    return without_empty_columns(table)
 
 
 def metric_table(comparison: Comparison) -> Table:
@@ -57,7 +57,7 @@ def metric_table(comparison: Comparison) -> Table:
         for row in rows:
             cells = [with_interval(metric, row.measurement.estimate(metric)) for metric in metrics]
             table.append([row.system, row.condition, *cells])
-    return _without_empty_columns(table)
+    return without_empty_columns(table)
 
 
 def cost_table(comparison: Comparison) -> Table:
@@ -75,12 +75,8 @@ def cost_table(comparison: Comparison) -> Table:
     return table
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     """A column of verdicts that holds only "baseline" counts as empty."""
     titles, *rows = table
-    kept = [index for index in range(len(titles)) if any(row[index] not in ("", "baseline") for row in rows)]
+    kept = [0] + [index for index in range(1, len(titles)) if any(row[index] not in ("", "baseline") for row in rows)]
     return [[row[index] for index in kept] for row in table]
-
-
-def _aligned(table: Table) -> str:
-    return tabulate(table, tablefmt="plain", disable_numparse=True)

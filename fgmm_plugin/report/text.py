@@ -23,6 +23,13 @@ METRICS = {
     "false_accept_rate": Metric("False accepts", in_percent=True),
     "false_reject_rate": Metric("False rejects", in_percent=True),
 }
+SETTING_TITLES = {
+    "n_components": "Components",
+    "frontend": "Front end",
+    "score_norm": "Normalisation",
+    "relevance": "Relevance factor",
+    "sample_rate": "Sample rate (Hz)",
+}
 
 
 def title(metric: str) -> str:
@@ -31,18 +38,25 @@ def title(metric: str) -> str:
     return f"{shown.title} (%)" if shown.in_percent else shown.title
 
 
+def setting_title(key: str) -> str:
+    """A setting's name on a plot or in a table's head."""
+    return SETTING_TITLES.get(key, key)
+
+
+def number(metric: str, value: float, signed: bool = False) -> str:
+    """In the unit that `title` gives."""
+    sign = "+" if signed else ""
+    if METRICS[metric].in_percent:
+        return f"{100 * value:{sign}z.2f}"
+    return f"{value:{sign}z.3f}"
+
+
 def with_interval(metric: str, estimate: Estimate | None, signed: bool = False) -> str:
-    """Such as "4.20 [3.10, 5.40]", in the unit that `title` gives; empty for None."""
+    """Such as "4.20 [3.10, 5.40]"; empty for None."""
     if estimate is None:
         return ""
-    sign = "+" if signed else ""
-
-    def number(value: float) -> str:
-        if METRICS[metric].in_percent:
-            return f"{100 * value:{sign}z.2f}"
-        return f"{value:{sign}z.3f}"
-
-    return f"{number(estimate.value)} [{number(estimate.low)}, {number(estimate.high)}]"
+    value, low, high = (number(metric, each, signed) for each in (estimate.value, estimate.low, estimate.high))
+    return f"{value} [{low}, {high}]"
 
 
 def printable(text: str) -> str:

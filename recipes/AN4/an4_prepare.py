@@ -16,7 +16,9 @@ TEST_SECONDS = 1.0
 def prepare_an4(data_folder: str | Path, save_folder: str | Path | None = None) -> Corpus:
     """The speakers who are not enrolled are the background. Manifests are written to `save_folder`, if given."""
     found = find_named(Path(data_folder), PATTERN, "AN4 recordings, such as fash/an251-fash-b.sph", COMPANIONS)
-    speakers = by_speaker(Segment.whole(name["id"], name["speaker"], path) for name, path in found)
+    # A speaker's name starts with f or m.
+    segments = [Segment.whole(name["id"], name["speaker"], path, sex=name["speaker"][0]) for name, path in found]
+    speakers = by_speaker(segments)
     names = sorted(speakers)
     evaluated = [segment for name in names[0::2] for segment in speakers[name]]
     background = [segment for name in names[1::2] for segment in speakers[name]]

@@ -10,6 +10,7 @@ from fgmm_plugin.data.corpus import Corpus
 from fgmm_plugin.data.folders import find_named
 from fgmm_plugin.data.segments import Segment
 from fgmm_plugin.errors import InputError, check_range
+from fgmm_plugin.runtime.files import read_text
 
 from .selection import BACKGROUND_UTTERANCES, DEV_OTHER_READERS, SMALL_READERS
 
@@ -40,9 +41,11 @@ class Utterance(NamedTuple):
     reader: str
     chapter: int
     path: Path
+    sex: str | None  # if the download's list of readers is there
 
     def open(self) -> Segment:
-        return Segment.whole(self.id, self.reader, self.path)
+        columns = {} if self.sex is None else {"sex": self.sex}
+        return Segment.whole(self.id, self.reader, self.path, part=self.part, **columns)
 
 
 def prepare_librispeech(
@@ -57,8 +60,9 @@ def prepare_librispeech(
     check_range("enrol_every", enrol_every, 1, len(SMALL_READERS) // 2, whole=True)
     if protocol not in EXPECTED:
         raise InputError(f"protocol must be one of {', '.join(EXPECTED)}, not {protocol!r}")
+    sexes = _read_sexes(Path(data_folder))
     utterances = [
-        Utterance(name["id"], name["part"], name["speaker"], int(name["chapter"]), path)
+        Utterance(name["id"], name["part"], name["speaker"], int(name["chapter"]), path, sexes.get(name["speaker"]))
         for name, path in find_named(Path(data_folder), PATTERN, EXPECTED[protocol], COMPANIONS)
     ]
     readers = _first_and_later_chapters(utterance for utterance in utterances if _is_tested(utterance, protocol))
@@ -86,6 +90,14 @@ def prepare_librispeech(
             description += ", in part"
             logger.warning("%s: lacks some %s, so this is only part of the protocol", data_folder, EXPECTED[protocol])
     return Corpus.build(enrol, test, background, description=description).save(save_folder)
+
+
+def _read_sexes(folder: Path) -> dict[str, str]:
+    """By reader, from SPEAKERS.TXT. Its lines start `ID | SEX |`."""
+    for path in (folder / "SPEAKERS.TXT", folder / "LibriSpeech" / "SPEAKERS.TXT"):
+        if path.is_file():
+            return dict(re.findall(r"^(\d+)\s*\|\s*([FM])\s*\|", read_text(path), re.MULTILINE))
+    return {}
 
 
 def _is_tested(utterance: Utterance, protocol: str) -> bool:

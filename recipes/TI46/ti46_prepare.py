@@ -29,7 +29,8 @@ def prepare_ti46(data_folder: str | Path, save_folder: str | Path | None = None,
     for name, path in find_named(Path(data_folder), PATTERN, expected):
         if name["prompt"] not in PROMPTS[words]:
             continue
-        segment = Segment.whole(name["id"], name["speaker"], path)
+        columns = {"sex": name["speaker"][0], "word": name["prompt"], "session": name["session"]}
+        segment = Segment.whole(name["id"], name["speaker"], path, **columns)
         if name["session"] == TRAINING_SESSION:
             enrol.append(segment)
         else:

@@ -94,7 +94,8 @@ def _find_sentences(folder: Path) -> dict[Speaker, list[Segment]]:
         speaker = Speaker(
             in_test_part=name["part"] == "test", sex=name["speaker"][0], dialect=name["dialect"], name=name["speaker"]
         )
-        sentence = Segment.whole(name["id"].replace("/", "-"), speaker.name, path)
+        sentence_id = name["id"].replace("/", "-")
+        sentence = Segment.whole(sentence_id, speaker.name, path, sex=speaker.sex, dialect=speaker.dialect)
         sentences.setdefault(speaker, []).append(sentence)
     return sentences
 

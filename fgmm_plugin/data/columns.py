@@ -1,0 +1,49 @@
+"""What a manifest says of its audio besides whose it is, such as the speaker's sex or the microphone."""
+
+from collections.abc import Sequence
+
+from ..errors import InputError, suggestion
+from .manifests import clean_name
+from .segments import Segment
+from .spans import compact
+
+SEXES = dict.fromkeys(("f", "female", "woman"), "f") | dict.fromkeys(("m", "male", "man"), "m")
+SYNONYMS = {"gender": "sex"}
+
+
+def column_values(segments: Sequence[Segment], column: str) -> list[str]:
+    """Each segment's value in the column of this title; empty where its cell is.
+
+    Values that differ only in case are one, spelt as it is first met.
+    """
+    wanted = _meaning(column)
+    own_titles: dict[tuple[str, ...], str] = {}  # the segments of one list share their titles
+    spellings: dict[str, str] = {}
+    values = []
+    for segment in segments:
+        cells = {"spk_id": segment.speaker, **segment.columns}
+        titles = tuple(cells)
+        if titles not in own_titles:
+            own_titles[titles] = _find_title(titles, column, segment)
+        value = " ".join(clean_name(cells[own_titles[titles]]).split())
+        if wanted == "sex":
+            value = SEXES.get(value.casefold(), value)
+        values.append(spellings.setdefault(value.casefold(), value))
+    return values
+
+
+def _find_title(titles: Sequence[str], column: str, segment: Segment) -> str:
+    if column in titles:
+        return column
+    for title in titles:
+        if _meaning(title) == _meaning(column):
+            return title
+    known = [title for title in titles if title]
+    raise InputError(
+        f"there is no column {column!r}{suggestion(column, known)} for {segment.place}, which has {', '.join(known)}; "
+        "list the audio in a manifest with that column"
+    )
+
+
+def _meaning(title: str) -> str:
+    return SYNONYMS.get(compact(title), compact(title))
