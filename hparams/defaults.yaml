@@ -7,7 +7,7 @@ cache_folder: ""  # features and checkpoints; OUTPUT/cache if empty
 cache_limit_gb: 20  # past this size the least recently used entries go; a running job keeps all that it needs
 module_folders: []  # where else to look for modules that the YAML names, besides its own folder
 backend: gmm  # gmm, fgmm, t2_um, t2_uv, best or another in backends/; a YAML file; or a+b to fuse
-frontend: mfcc  # mfcc, gayathri, tran or a YAML file; for the back-ends that take <features>
+frontend: mfcc  # mfcc, lfcc, gayathri, tran, wav2vec2, a YAML file or a module's class; for <features>
 seed: 0
 sample_rate: 16000
 lowest_rate_wins: true  # all audio is used at the lowest rate in the data, if that is under sample_rate

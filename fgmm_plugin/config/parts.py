@@ -1,5 +1,6 @@
 """The layers that a front end and one or several back-ends bring."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from yaml import SequenceNode
 
 from ..errors import InputError
-from .files import DEFAULTS, GMM_FILE, find_part, read_lineage, scope_name
+from .files import DEFAULTS, GMM_FILE, find_part, is_yaml, read_lineage, scope_name
 from .layers import (
     STANDARD,
     Layer,
@@ -46,7 +47,9 @@ def backend_names(choice: str, folder: Path = Path()) -> list[str]:
 
 
 def read_frontend(name: str, folder: Path) -> Part:
-    """The front end `name`, which is a shipped one or a file in `folder`."""
+    """The front end `name`, which is a shipped one, a file in `folder`, or a class such as a torch module."""
+    if re.fullmatch(r"\w+(\.\w+)+", name) and not is_yaml(name):
+        return Part({"features": mapping_node({}, f"!new:{name}")})
     return _read("frontend", name, folder, needs="features")
 
 
