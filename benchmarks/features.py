@@ -32,16 +32,16 @@ def speechbrain(paths):
 
 
 def features(_):
-    for count, seconds in [(2000, 1), (4, 600)]:
+    for count, seconds, kind in [(2000, 1, "wav"), (1000, 3, "flac"), (4, 600, "wav")]:
         with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{number}.wav") for number in range(count)]
+            paths = [Path(folder, f"{number}.{kind}") for number in range(count)]
             for number, path in enumerate(paths):
                 soundfile.write(
                     path, np.random.default_rng(number).integers(-9000, 9000, 16000 * seconds, "int16"), 16000
                 )
             # The two pad differently at the ends, so it is the number of frames that is compared.
             race(
-                f"Features, {count:,} files of {seconds} s",
+                f"Features, {count:,} {kind.upper()} files of {seconds} s",
                 {"ours": ours, "SpeechBrain": speechbrain},
                 (paths,),
                 same(3),

@@ -188,6 +188,16 @@ def test_rate_and_channels_may_change_on_the_way(saved, container, codec, first)
     assert_segments_are_slices(path)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 5])
+def test_a_plain_wav_gives_ffmpegs_samples_without_it(saved, monkeypatch, channels):
+    samples = np.random.default_rng(0).integers(-(2**15), 2**15, (40001, channels), "int16")
+    by_ffmpeg = audio.read(saved(written(samples, format="AIFF")), RATE)
+    monkeypatch.delattr(ffmpeg, "open_container")
+    path = saved(written(samples))
+    np.testing.assert_array_equal(audio.read(path, RATE), by_ffmpeg)
+    assert_segments_are_slices(path)
+
+
 def with_data_size(size):
     content = recording("WAV")
     return content[:40] + struct.pack("<I", size) + content[44:]

@@ -14,6 +14,7 @@ from ..errors import InputError
 from . import channels
 from .decoder import Decoder, open_decoder
 from .framing import Part, split, truncated
+from .plain_wav import PlainWav
 
 MAX_SECONDS = 3 * 3600
 RATES = (4000, 384000)
@@ -124,7 +125,7 @@ def check_size(name: str, length: int, rate: int) -> None:
 class _SpanReader:
     """Goes through a file once, holding on only to the samples that a later span needs too."""
 
-    def __init__(self, decoder: Decoder, channel: int | None, signs: np.ndarray | None) -> None:
+    def __init__(self, decoder: Decoder | PlainWav, channel: int | None, signs: np.ndarray | None) -> None:
         self.decoder = decoder
         self.channel = channel
         self.signs = signs
@@ -169,7 +170,7 @@ def _parts_of(source: Source) -> Iterator[list[Part]]:
 
 
 @contextmanager
-def _decoder(parts: Sequence[Part]) -> Iterator[Decoder]:
+def _decoder(parts: Sequence[Part]) -> Iterator[Decoder | PlainWav]:
     with open_decoder(parts) as decoder:
         _check_rate(decoder.name, decoder.rate)
         _check_seconds(decoder.name, (decoder.declared_length or 0) / decoder.rate)
@@ -213,7 +214,7 @@ def _polarity(parts: Sequence[Part]) -> np.ndarray:
         return channels.polarity(blocks, decoder.channels)
 
 
-def _within_limit(decoder: Decoder) -> Iterator[np.ndarray]:
+def _within_limit(decoder: Decoder | PlainWav) -> Iterator[np.ndarray]:
     """All the blocks, since a file of unknown length shows only on the way that it is too long or empty."""
     length = 0
     for block in decoder.blocks():

@@ -12,6 +12,7 @@ import soxr
 from ..errors import InputError
 from . import channels, ffmpeg, framing
 from .framing import Part, WavLayout, truncated
+from .plain_wav import PlainWav
 
 # Containers of bare samples, in which a seek lands on the very sample.
 PCM_FORMATS = ("wav", "w64", "aiff", "au", "caf", "nistsphere")
@@ -31,10 +32,13 @@ AMR_FRAME_SECONDS = 0.02
 
 
 @contextmanager
-def open_decoder(parts: Sequence[Part]) -> Iterator["Decoder"]:
+def open_decoder(parts: Sequence[Part]) -> Iterator["Decoder | PlainWav"]:
     """A decoder for the first audio track of a file's parts, one after the other."""
     part, *later_parts = parts
     wav = framing.wav_layout(part)
+    if wav.plain and not later_parts:
+        yield PlainWav(part, wav.plain)
+        return
     with ffmpeg.open_container(part, wav) as container:
         try:
             yield Decoder(container, part, later_parts, wav)

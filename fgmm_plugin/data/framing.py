@@ -40,6 +40,16 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Pcm16:
+    """Little-endian 16-bit samples, and the bytes of a part that hold them."""
+
+    rate: int
+    channels: int
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
 class WavLayout:
     """What a WAV header gets right and wrong. The defaults claim nothing."""
 
@@ -47,6 +57,7 @@ class WavLayout:
     is_big_endian: bool = False
     runs_past_header: bool = False  # the recorder never put the final size in
     has_wrong_byte_counts: bool = False  # for a second or a sample
+    plain: Pcm16 | None = None  # if the header gets everything right
 
 
 def truncated(name: str) -> InputError:
@@ -76,6 +87,8 @@ def wav_layout(part: Part) -> WavLayout:
     order = ">" if is_big_endian else "<"
     is_pcm16 = False
     has_wrong_byte_counts = False
+    rate = 0
+    channels = 0
     long_size = 0
     position = 12
     for _ in range(MAX_WAV_CHUNKS):
@@ -86,7 +99,10 @@ def wav_layout(part: Part) -> WavLayout:
         position += 8
         if chunk_name == b"data":
             size = long_size or size
-            return WavLayout(is_pcm16, is_big_endian, _runs_past(part, position, size), has_wrong_byte_counts)
+            runs_past = _runs_past(part, position, size)
+            is_plain = is_pcm16 and not (is_big_endian or runs_past or has_wrong_byte_counts) and rate * channels > 0
+            plain = Pcm16(rate, channels, position, size) if is_plain else None
+            return WavLayout(is_pcm16, is_big_endian, runs_past, has_wrong_byte_counts, plain)
         if chunk_name == b"fmt " and len(chunk) == 24:
             tag, channels, rate, byte_rate, sample_bytes, bits = struct.unpack_from(f"{order}HHIIHH", chunk, 8)
             has_wrong_byte_counts = 8 * sample_bytes != channels * bits or byte_rate != rate * sample_bytes
