@@ -4,7 +4,11 @@ import json
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
@@ -12,6 +16,8 @@ import soundfile
 from .harness import Result, fastest, isolated, line, race
 
 BACKENDS = ("gmm", "fgmm", "t2_um", "t2_uv")
+RATE = 16000
+CROWD = 5000
 
 
 def python(*arguments):
@@ -43,6 +49,75 @@ def warm_call(model, method):
         "enroll": lambda: recognizer.enroll("new", path, replace=True),
     }
     return float(np.median([fastest(calls[method])[0] for _ in range(3)])), None
+
+
+def speech(options):
+    """Two recordings of one speaker, 10 s each: from LibriSpeech if it is given, and otherwise synthetic."""
+    if options.librispeech:
+        reader = min(Path(options.librispeech).glob("test-clean/*/"))
+        samples = np.concatenate([soundfile.read(path)[0] for path in sorted(reader.glob("*/*.flac"))[:8]])
+    else:
+        from fgmm_plugin.data.synthetic import Voice
+
+        samples = Voice.number(0).say(20, RATE, np.random.default_rng(0))
+    return samples[: 20 * RATE].astype(np.float32).reshape(2, -1)
+
+
+def import_torch(*_):
+    return fastest(lambda: python("-c", "import torch"), at_least=3)
+
+
+def fgmm_same(first, second):
+    return fastest(lambda: python("-m", "fgmm_plugin", "same", first, second, "--json"), at_least=3)
+
+
+def ready_decision(enrolment, test):
+    from fgmm_plugin import SpeakerRecognizer
+
+    recognizer = SpeakerRecognizer.ready()
+    recognizer.enroll("ana", enrolment)
+    return fastest(lambda: recognizer.verify("ana", test).score, at_least=5)
+
+
+def resemblyzer_decision(enrolment, test):
+    from resemblyzer import VoiceEncoder, preprocess_wav
+
+    encoder = VoiceEncoder("cpu", verbose=False)
+    enrolled = encoder.embed_utterance(preprocess_wav(enrolment))
+    return fastest(lambda: float(enrolled @ encoder.embed_utterance(preprocess_wav(test))), at_least=5)
+
+
+@patch("os.fsync", lambda _: None)
+def fill_with_copies(model):
+    """Copies under other names cost as much to search as other people would, and are far quicker to make."""
+    from fgmm_plugin.inference.model_folder import SPEAKERS_FOLDER, ModelFolder
+    from fgmm_plugin.inference.speaker_file import read_speaker, write_speaker
+
+    files = ModelFolder(model).speaker_files()
+    originals = [read_speaker(path) for path in files]
+    for number in range(len(files), CROWD):
+        speaker, identity = originals[number % len(files)]
+        write_speaker(model / SPEAKERS_FOLDER, replace(speaker, name=f"copy{number}"), identity)
+
+
+def among_a_crowd(model):
+    """No time of its own; the answer is the seconds of verify, identify, and identify after each of some enrolments."""
+    from fgmm_plugin import SpeakerRecognizer
+    from fgmm_plugin.data.synthetic import Voice
+
+    random = np.random.default_rng(0)
+    test = Voice.number(0).say(3, RATE, random)[: 3 * RATE]
+    fill_with_copies(model)
+    recognizer = SpeakerRecognizer.from_hparams(model)
+    verify, _ = fastest(lambda: recognizer.verify("voice00", test), at_least=5)
+    identify, _ = fastest(lambda: recognizer.identify(test), at_least=5)
+    after_enrolment = []
+    for number in range(100, 105):
+        recognizer.enroll(f"voice{number}", Voice.number(number).say(8, RATE, random))
+        started = time.perf_counter()
+        recognizer.identify(test)
+        after_enrolment.append(time.perf_counter() - started)
+    return 0.0, (verify, identify, min(after_enrolment))
 
 
 def write_scores(path):
@@ -86,6 +161,33 @@ def recipes(options):
                 Result(sum(run.seconds for run in runs), None, max(run.megabytes for run in runs)),
                 sweep,
             )
+
+
+def recognition(options):
+    recordings = speech(options)
+    kind = "real" if options.librispeech else "synthetic"
+    with tempfile.TemporaryDirectory() as name:
+        paths = [Path(name, f"{number}.flac") for number in range(2)]
+        for path, samples in zip(paths, recordings, strict=True):
+            soundfile.write(path, samples, RATE)
+        contestants = {"import torch": import_torch, "fgmm same": fgmm_same}
+        race(f"Whole process, two files of 10 s, {kind}", contestants, paths, lambda *_: "")
+    contestants = {"ready": ready_decision}
+    if find_spec("resemblyzer"):
+        contestants["Resemblyzer"] = resemblyzer_decision
+    race(f"Warm decision on 10 s, {kind}", contestants, recordings, lambda *_: "")
+
+
+def crowd(_):
+    with tempfile.TemporaryDirectory() as name:
+        python("-m", "fgmm_plugin", "demo", "--output_folder", name, "--backend", "gmm")
+        python("-m", "fgmm_plugin", "enroll", Path(name, "ready"), "voice00", Path(name, "voices/enrol/voice00"))
+        for backend, model in {"gmm": Path(name, "model"), "ready": Path(name, "ready")}.items():
+            measured = isolated(among_a_crowd, model)
+            verify, identify, after_enrolment = (replace(measured, seconds=seconds) for seconds in measured.answer)
+            line(f"Among {CROWD:,} speakers, {backend}, 3 s, synthetic", "verify", verify, verify)
+            line("", "identify", identify, verify)
+            line("", "identify, just after an enrolment", after_enrolment, verify)
 
 
 def calls(_):

@@ -322,4 +322,5 @@ def test_a_speaker_removed_in_the_middle_of_a_call_is_simply_gone(trained, tmp_p
 def test_verifying_one_speaker_looks_at_no_other(model, monkeypatch):
     score = SpeakerRecognizer.from_hparams(model).verify("voice00", say(0)).score
     monkeypatch.delattr(ModelFolder, "speaker_files")
+    monkeypatch.delattr(ModelFolder, "speaker_versions")
     assert SpeakerRecognizer.from_hparams(model).verify("voice00", say(0)).score == score

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ..data.inputs import as_clip, as_clips
 from ..data.manifests import clean_name
-from ..data.trials import Trials
 from ..errors import InputError, check_choice
 from ..frontend.memo import measuring_once
 from ..frontend.speech import Waveforms
@@ -25,6 +24,7 @@ from .model_folder import ModelFolder
 from .ready_folder import check_holds, create_ready_folder, is_vacant
 from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
 from .roster import Roster
+from .search import Search, score_all
 from .timeline import find_stretches, join_turns, speech_cells
 from .vectors import embed
 
@@ -150,11 +150,11 @@ class Recognizer:
         closed_set: bool = False,
     ) -> Any:
         """Who is this? An `Identification`, or a list of them. With `closed_set`, always the nearest speaker."""
-        gallery = self._roster.gallery()
+        search = self._roster.search()
         clips, is_batch = as_clips(audio, sample_rate or self.sample_rate)
         results = Batch()
         for clip in clips:
-            results.append(self._identify(self._hearing.test(clip), gallery, false_accept_rate, closed_set))
+            results.append(self._identify(self._hearing.test(clip), search, false_accept_rate, closed_set))
         return results if is_batch else results[0]
 
     @torch.no_grad()
@@ -189,6 +189,7 @@ class Recognizer:
         """Who speaks when in one recording. Each turn is named as `identify` would name it."""
         system = self._roster.system
         rate = self.sample_rate
+        search = self._roster.search()
         gallery = self._roster.gallery()
         clip = as_clip(audio, sample_rate or rate)
         whole = self._hearing.decode(clip)
@@ -209,7 +210,7 @@ class Recognizer:
         for span in find_stretches(cells, margins):
             speech = Waveforms([span.of(waveform, rate)], rate)
             can_score = self._hearing.can_score(speech)
-            speaker = self._identify(speech, gallery, false_accept_rate, closed_set).speaker if can_score else None
+            speaker = self._identify(speech, search, false_accept_rate, closed_set).speaker if can_score else None
             turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
         return join_turns(turns)
 
@@ -221,19 +222,15 @@ class Recognizer:
         vectors = [embed(backends, self._hearing.sound(clip), clip.name) for clip in clips]
         return torch.stack(vectors) if is_batch else vectors[0]
 
-    def _identify(self, speech: Waveforms, gallery: Gallery, rate: float | None, closed_set: bool) -> Identification:
-        [scores] = self._scores(speech, gallery)
-        index = int(scores.argmax())
-        score = float(scores[index])
-        nearest = gallery.names[index]
-        threshold = _threshold(self._roster.safeguards(), nearest, speech, score, rate, len(gallery.names))
-        speaker = nearest if closed_set or score >= threshold else None
-        return Identification(speaker, score, nearest, threshold, self._interval(speech, gallery, index))
+    def _identify(self, speech: Waveforms, search: Search, rate: float | None, closed_set: bool) -> Identification:
+        match = search.nearest(speech)
+        threshold = _threshold(self._roster.safeguards(), match.name, speech, match.score, rate, len(search))
+        speaker = match.name if closed_set or match.score >= threshold else None
+        interval = self._interval(speech, match.gallery, match.index)
+        return Identification(speaker, match.score, match.name, threshold, interval)
 
     def _scores(self, speech: Waveforms, gallery: Gallery) -> Tensor:
-        """Each recording against each speaker, [U, M]."""
-        trials = Trials.all_pairs(gallery.names, [str(number) for number in range(len(speech.waveforms))])
-        return self._roster.system.score(speech, gallery, trials).view(len(speech.waveforms), -1)
+        return score_all(self._roster.system, speech, gallery)
 
     def _other_speakers(self, speech: Waveforms) -> list[Speaker]:
         """The enrolled speakers, less the one whom this recording is likely of."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ..errors import InputError, suggestion
 from ..system import Gallery, Safeguards, Speaker, System
 from .enrolment import Enrolment, make_speaker
+from .search import Everyone, Search
 
 
 class MemoryRoster:
@@ -15,7 +16,7 @@ class MemoryRoster:
         self.model_name = model_name
         self.system = system
         self._speakers: dict[str, Speaker] = {}
-        self._everyone: Gallery | None = None
+        self._everyone = Everyone(system)
         self._lock = threading.RLock()
 
     def names(self) -> list[str]:
@@ -39,11 +40,11 @@ class MemoryRoster:
 
     def gallery(self) -> Gallery:
         with self._lock:
-            if not self._speakers:
-                raise InputError("nobody is enrolled")
-            if self._everyone is None:
-                self._everyone = Gallery.of(list(self._speakers.values()))
-            return self._everyone
+            return self._everyone.gallery(self._all())
+
+    def search(self) -> Search:
+        with self._lock:
+            return self._everyone.search(self._all())
 
     def gallery_with(self, name: str, everyone: bool) -> tuple[Gallery, int]:
         return Gallery.of([self.speaker(name)]), 0
@@ -52,10 +53,15 @@ class MemoryRoster:
         with self._lock:
             stored = None if afresh else self._speakers.get(name)
             self._speakers[name] = make_speaker(self.system, name, recordings, stored)
-            self._everyone = None
+            self._everyone.changed()
             return self._speakers[name]
 
     def remove(self, name: str) -> None:
         with self._lock:
             del self._speakers[self.speaker(name).name]
-            self._everyone = None
+            self._everyone.changed()
+
+    def _all(self) -> list[Speaker]:
+        if not self._speakers:
+            raise InputError("nobody is enrolled")
+        return list(self._speakers.values())

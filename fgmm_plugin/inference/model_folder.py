@@ -12,8 +12,9 @@ Writers hold the folder's lock. Readers need none and write nothing, so a folder
 import hashlib
 import io
 import json
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -125,6 +126,19 @@ class ModelFolder:
 
     def speaker_files(self) -> list[Path]:
         return _speaker_files(self.path)
+
+    def speaker_versions(self) -> dict[str, tuple[int, ...]]:
+        """Each speaker file's `file_version`, by its name. Paths and named tuples are too slow for thousands."""
+        versions: dict[str, tuple[int, ...]] = {}
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path / SPEAKERS_FOLDER) as entries:
+            for entry in entries:
+                if speaker_file.FILE_NAME.fullmatch(entry.name):
+                    try:
+                        status = entry.stat()
+                    except FileNotFoundError:
+                        continue
+                    versions[entry.name] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return versions
 
     def speakers_version(self) -> FileVersion | None:
         """Changes when anyone is enrolled or removed."""

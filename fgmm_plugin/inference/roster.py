@@ -12,7 +12,8 @@ from ..runtime.files import FileVersion, file_version
 from ..system import Gallery, Safeguards, Speaker, System
 from .consistency import is_consistent
 from .enrolment import Enrolment, make_speaker
-from .model_folder import DAMAGE_ERRORS, ModelFolder
+from .model_folder import DAMAGE_ERRORS, SPEAKERS_FOLDER, ModelFolder
+from .search import Everyone, Search
 from .speaker_file import FILE_NAME, is_proven, read_speaker
 
 # A gallery keeps its models prepared for scoring. That of everyone is kept, and those of this many single speakers.
@@ -29,11 +30,12 @@ class Roster:
     def __init__(self, folder: ModelFolder, system: System) -> None:
         self.folder = folder
         self.system = system
-        # Each checked speaker's latest version, without their features.
-        self._speakers: dict[Path, tuple[FileVersion | None, Speaker]] = {}
-        # Galleries are dropped when any of their speakers changes.
-        self._everyone: Gallery | None = None
-        self._singles: LRUCache[Path, Gallery] = LRUCache(MAX_SINGLE_GALLERIES)
+        # By file name: each checked speaker without their features, and the version that they were read from.
+        self._speakers: dict[str, Speaker] = {}
+        self._versions: dict[str, FileVersion | None] = {}
+        self._listed_at: FileVersion | None = None  # the folder's version when everyone was last read
+        self._everyone = Everyone(system)
+        self._singles: LRUCache[str, Gallery] = LRUCache(MAX_SINGLE_GALLERIES)
         self._safeguards: tuple[FileVersion | None, Safeguards] | None = None
         self._memory_lock = threading.RLock()
 
@@ -79,25 +81,19 @@ class Roster:
         with self._memory_lock:
             version = self.folder.speakers_version()
             if self._safeguards is None or self._safeguards[0] != version:
-                self._safeguards = (version, Safeguards(self.system, self, self.folder.sample_rate))
+                known = list(self._speakers.values()) if version and version == self._listed_at else None
+                enrolled = self if known is None else _Listed(self, known)
+                self._safeguards = (version, Safeguards(self.system, enrolled, self.folder.sample_rate))
             return self._safeguards[1]
-
-    def speakers(self) -> list[Speaker]:
-        """Everyone, checked and without features, in the order of `gallery()`."""
-        self.folder.check_not_retrained()
-        paths = self.folder.speaker_files()
-        with self._memory_lock:
-            for removed in self._speakers.keys() - paths:
-                self._forget(removed)
-        speakers = [self._remembered(path) for path in paths]
-        # A rerun may have swapped the files while they were being listed.
-        self.folder.check_not_retrained()
-        return [speaker for speaker in speakers if speaker is not None]
 
     def gallery(self, name: str | None = None) -> Gallery:
         """One speaker, which reads no other's file, or everyone."""
         with self._memory_lock:
-            return self._gallery_of_everyone() if name is None else self._gallery_of_one(name)
+            return self._everyone.gallery(self._all()) if name is None else self._gallery_of_one(name)
+
+    def search(self) -> Search:
+        with self._memory_lock:
+            return self._everyone.search(self._all())
 
     def gallery_with(self, name: str, everyone: bool) -> tuple[Gallery, int]:
         """A gallery that holds this speaker, alone or among `everyone`, and their place in it."""
@@ -114,7 +110,7 @@ class Roster:
             stored = None if afresh else self._read(path)
             speaker = make_speaker(self.system, name, recordings, stored)
             self.folder.write_speaker(speaker)
-        self._forget(path)
+        self._forget(path.name)
         return speaker
 
     def remove(self, name: str) -> None:
@@ -126,7 +122,7 @@ class Roster:
             if not path.exists():
                 raise self._not_enrolled(name)
             self.folder.delete_speaker(path)
-        self._forget(path)
+        self._forget(path.name)
 
     def _gallery_of_one(self, name: str) -> Gallery:
         self.folder.check_not_retrained()
@@ -134,41 +130,50 @@ class Roster:
         speaker = self._remembered(path)
         if speaker is None:
             raise self._not_enrolled(name)
-        if path not in self._singles:
-            self._singles[path] = Gallery.of([speaker])
-        return self._singles[path]
+        if path.name not in self._singles:
+            self._singles[path.name] = Gallery.of([speaker])
+        return self._singles[path.name]
 
-    def _gallery_of_everyone(self) -> Gallery:
-        speakers = self.speakers()
-        if not speakers:
+    def _all(self) -> list[Speaker]:
+        """Everyone, checked and without features."""
+        self.folder.check_not_retrained()
+        listed_at = self.folder.speakers_version()
+        versions = self.folder.speaker_versions()
+        if versions != self._versions:
+            for removed in self._versions.keys() - versions:
+                self._forget(removed)
+            for name in sorted(name for name, version in versions.items() if version != self._versions.get(name)):
+                self._remembered(self.folder.path / SPEAKERS_FOLDER / name)
+        if listed_at != self._listed_at:
+            self._safeguards = None
+        self._listed_at = listed_at
+        # A rerun may have swapped the files while they were being listed.
+        self.folder.check_not_retrained()
+        if not self._speakers:
             raise InputError(f"{self.folder.path}: nobody is enrolled")
-        if self._everyone is None:
-            self._everyone = Gallery.of(speakers)
-        return self._everyone
+        return list(self._speakers.values())
 
     def _remembered(self, path: Path) -> Speaker | None:
         """The speaker without features, from memory unless the file has changed. None if it is gone."""
         with self._memory_lock:
             version = file_version(path)
-            if path in self._speakers and self._speakers[path][0] == version:
-                return self._speakers[path][1]
-            if path in self._speakers:
-                self._forget(path)
-            speaker = self._read(path)
-            if speaker is None:
-                return None
-            speaker = replace(speaker, features=[], voiceprint=None)
-            self._speakers[path] = (version, speaker)
-            self._everyone = None
-            return speaker
+            if path.name in self._versions and self._versions[path.name] != version:
+                self._forget(path.name)
+            if path.name not in self._speakers and (speaker := self._read(path)):
+                self._speakers[path.name] = replace(speaker, features=[], voiceprint=None)
+                self._versions[path.name] = version
+                self._everyone.changed()
+            return self._speakers.get(path.name)
 
-    def _forget(self, path: Path) -> None:
-        """Drop all that was made from this file."""
+    def _forget(self, name: str) -> None:
+        """Drop all that was made from the file of this name."""
         with self._memory_lock:
-            self._speakers.pop(path, None)
-            self._singles.pop(path, None)
+            self._speakers.pop(name, None)
+            self._versions.pop(name, None)
+            self._singles.pop(name, None)
             self._safeguards = None
-            self._everyone = None
+            self._listed_at = None
+            self._everyone.changed()
 
     def _read(self, path: Path) -> Speaker | None:
         """The whole speaker, checked against this system. None if there is no such file."""
@@ -196,3 +201,19 @@ class Roster:
     def _not_enrolled(self, name: str) -> InputError:
         others = set(self.names()) - {name}
         return InputError(f"{self.folder.path}: no speaker {name!r} is enrolled{suggestion(name, others)}")
+
+
+class _Listed:
+    """A roster whose speakers have all just been read, so that the safeguards need not open each file again."""
+
+    def __init__(self, roster: Roster, speakers: Sequence[Speaker]) -> None:
+        self.gallery = roster.gallery
+        self.speaker = roster.speaker
+        self._has_enough_voices = bool(roster.system.has_enough_voices)
+        self._is_proven = {speaker.name: speaker.is_proven for speaker in speakers}
+
+    def names(self) -> list[str]:
+        return sorted(self._is_proven)
+
+    def is_proven(self, name: str) -> bool:
+        return self._has_enough_voices and self._is_proven.get(name, False)
