@@ -37,7 +37,7 @@ def test_em_matches_scikit_learn_from_the_same_start(kind, dtype, offset, tolera
 
 
 @pytest.mark.parametrize("kind", TYPES)
-@pytest.mark.parametrize("method", ["kmeans", "k-means++", "random", "split"])
+@pytest.mark.parametrize("method", ["stepwise", "kmeans", "k-means++", "random", "split"])
 def test_every_initialisation_is_repeatable_and_reaches_scikit_learns_likelihood(kind, method):
     x = clusters().astype("float32")
     first, again = (GMM(4, kind, tol=1e-4, init_params=method, random_state=3).fit(x) for _ in range(2))
@@ -48,7 +48,7 @@ def test_every_initialisation_is_repeatable_and_reaches_scikit_learns_likelihood
     assert max(first.score(x), other.score(x)) == pytest.approx(best.score(x), abs=0.005)
 
 
-@pytest.mark.parametrize("method", ["kmeans", "k-means++", "split"])
+@pytest.mark.parametrize("method", ["stepwise", "kmeans", "k-means++", "split"])
 def test_initialisation_alone_finds_separate_clusters(method):
     centres = np.array([[0, 0], [30, 10], [60, 70], [90, 60]])
     x = np.repeat(centres, 200, 0) + np.random.default_rng(0).standard_normal((800, 2))
@@ -230,7 +230,7 @@ def test_heavy_tails_and_sparse_features_are_not_outliers():
 
 def test_reaching_max_iter_warns_unless_no_iteration_was_asked_for():
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
-        GMM(8, max_iter=2).fit(clusters())
+        GMM(8, max_iter=2, tol=1e-9).fit(clusters())
     with warnings.catch_warnings(action="error"):
         assert GMM(4).fit(clusters()).converged_
         GMM(8, max_iter=0).fit(clusters())

@@ -134,9 +134,9 @@ def test_more_starts_never_lower_the_score_and_reach_scikit_learns(estimator):
     [
         *((estimator, {}, 300) for estimator in ESTIMATORS),
         *((GMM, {"covariance_type": kind}, 300) for kind in TYPES[1:]),
-        *((GMM, {"init_params": method}, 300) for method in ("k-means++", "random", "split")),
+        *((GMM, {"init_params": method}, 300) for method in ("kmeans", "k-means++", "random", "split")),
         (GMM, {"n_init": 2}, 300),
-        (GMM, {}, 20_000),
+        (GMM, {"n_components": 10}, 12_000),
     ],
 )
 def test_whole_weights_give_the_model_of_repeated_frames(estimator, settings, n_frames):
@@ -144,8 +144,8 @@ def test_whole_weights_give_the_model_of_repeated_frames(estimator, settings, n_
     weights = np.random.default_rng(0).integers(4, size=n_frames)
     repeated = x.repeat(weights, 0)
     x[weights == 0] = np.nan
-    model = estimator(4, max_iter=5, **settings).fit(x, sample_weight=weights)
-    oracle = estimator(4, max_iter=5, **settings).fit(repeated)
+    model = estimator(**{"n_components": 4, "max_iter": 5} | settings).fit(x, sample_weight=weights)
+    oracle = estimator(**{"n_components": 4, "max_iter": 5} | settings).fit(repeated)
     for name in ("weights_", "means_", "covariances_", "objective_history_"):
         np.testing.assert_allclose(getattr(model, name), getattr(oracle, name), atol=1e-8)
     assert model.score(x, sample_weight=weights) == pytest.approx(oracle.score(repeated), abs=1e-8)

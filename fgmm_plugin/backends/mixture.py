@@ -152,7 +152,7 @@ class MixtureBackend(Backend):
         estimator = self.ubm.untrained()
         if self.adapt == "auto":
             estimator.variance_floor = float(self.speaker_variance_floor)
-        return Mixture.stack([estimator.fit(frames, warn_at_max_iter=False).mixture_ for frames in speakers])
+        return Mixture.stack([model.mixture_ for model in estimator.fit_each(speakers, warn_at_max_iter=False)])
 
     def _adapt_ubm(self, speakers: Sequence[Tensor]) -> Mixture:
         ubm = self.ubm.estimator

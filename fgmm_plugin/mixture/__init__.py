@@ -12,8 +12,9 @@ Every model here is a distance and a membership rule, run through one training l
     estimators.py       GMM's settings and training; fuzzy.py has its subclasses
     fitted.py           what a trained one does, under scikit-learn's names
 
-Training starts from summary.py, outliers.py, initialisation.py and given_start.py, and scoring.py scores many models
-at once. scikit_learn.py and weighting.py serve that library's users. The rest is there for speed and precision.
+Training starts from summary.py, outliers.py, initialisation.py (or given_start.py) and stepwise.py, which uses
+resizing.py. together.py trains many models at once, and scoring.py scores many. scikit_learn.py and weighting.py serve
+that library's users. The rest is there for speed and precision.
 
 Equation numbers are those of Tran, Le and Wagner (1998) unless marked otherwise. Shapes are written with T frames,
 D features, C components, M models and U utterances.

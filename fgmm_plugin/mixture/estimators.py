@@ -1,7 +1,7 @@
 """The Gaussian mixture estimator, with scikit-learn's names. The fuzzy ones change its hooks."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError, check_choice, check_range
-from . import initialisation
+from . import initialisation, stepwise
 from .fitted import RANDOM_SOURCES, FittedMixture, State
 from .frames import Frames, as_frames, as_tensor, working_dtype
 from .given_start import given_covariances, given_means, given_weights
@@ -19,6 +19,8 @@ from .parameters import Mixture
 from .precision import full_precision
 from .processes import ONE_PROCESS, Processes
 from .summary import DataSummary, summarise
+from .threads import own_threads
+from .together import Job, train_all
 from .training import count_distinct, iterate
 from .updates import COVARIANCE_TYPES
 from .weighting import count_frames, with_weights
@@ -44,7 +46,8 @@ class GMM(FittedMixture):
 
     tol: training stops when an iteration lowers the objective by less than this, per frame.
     random_state: a seed, a NumPy generator, or None for another model each time.
-    init_params: "kmeans" (k-means++ seeds, refined), "k-means++", "random" (memberships) or "split".
+    init_params: "stepwise" (EM on growing batches of a sample), "kmeans" (k-means++ seeds, refined),
+        "k-means++", "random" (memberships) or "split".
     weights_init, means_init, precisions_init: take the place of what `init_params` finds, as in scikit-learn.
     variance_floor: the least variance, as a fraction of each feature's variance in the training frames.
         Gross outliers are left out of that variance, and start with a component of their own.
@@ -57,7 +60,7 @@ class GMM(FittedMixture):
     max_iter: int = 100
     tol: float = 1e-3
     random_state: Any = 0
-    init_params: str = "kmeans"
+    init_params: str = "stepwise"
     weights_init: Any = None
     means_init: Any = None
     precisions_init: Any = None
@@ -127,25 +130,38 @@ class GMM(FittedMixture):
         warn_at_max_iter: False if stopping before convergence is intended.
         """
         self.__post_init__()
-        frames = with_weights(as_frames(frames), sample_weight)
-        if count_frames(frames) < self.n_components:
-            raise InputError(f"{count_frames(frames)} frames are too few for n_components={self.n_components}")
-        seed = self._seed()
-        self._train(frames, seed, processes, resume, on_iteration)
-        if self.n_init > 1:
-            self._try_other_starts(frames, seed, processes)
-
-        self._warn_of_collapse()
-        if warn_at_max_iter and self.max_iter > 0 and not self.converged_:
-            message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        frames = self._training_frames(frames, sample_weight)
+        with own_threads(self._device_for(frames)):
+            self._train(frames, self._seed(), processes, resume, on_iteration)
+        self._warn(warn_at_max_iter)
         return self
 
     def fit_predict(self, frames: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `predict` on the same frames."""
         return self.fit(frames, y, sample_weight).predict(frames)
 
+    def _training_frames(self, frames: Any, sample_weight: Any = None) -> Frames:
+        checked = with_weights(as_frames(frames), sample_weight)
+        if count_frames(checked) < self.n_components:
+            raise InputError(f"{count_frames(checked)} frames are too few for n_components={self.n_components}")
+        return checked
+
+    def _device_for(self, frames: Frames) -> torch.device:
+        return torch.device(self.device) if self.device else as_tensor(frames[:1]).device
+
     def _train(
+        self,
+        frames: Frames,
+        seed: int,
+        processes: Processes = ONE_PROCESS,
+        resume: State | None = None,
+        on_iteration: Callable[[State], None] | None = None,
+    ) -> None:
+        self._train_once(frames, seed, processes, resume, on_iteration)
+        if self.n_init > 1:
+            self._try_other_starts(frames, seed, processes)
+
+    def _train_once(
         self,
         frames: Frames,
         seed: int,
@@ -153,11 +169,9 @@ class GMM(FittedMixture):
         resume: State | None = None,
         on_iteration: Callable[[State], None] | None = None,
     ) -> None:
-        """From one start."""
-        device = torch.device(self.device) if self.device else as_tensor(frames[:1]).device
-        data = summarise(frames, initialisation.sample_size(self.n_components), seed, device, processes)
+        data = self._summarise(frames, seed, processes)
         if resume:
-            self.state_ = {name: tensor.to(device) for name, tensor in resume.items()}
+            self.state_ = {name: tensor.to(data.mean.device) for name, tensor in resume.items()}
         else:
             self._initialise(data, seed)
 
@@ -166,11 +180,9 @@ class GMM(FittedMixture):
         # In float32, the square of an outlier can overflow, or outweigh the least responsibility.
         dtype = torch.float64 if data.outliers else working_dtype(frames)
         steps = iterate(frames, self.mixture_, self.training_rule(), constraints, basis, processes, dtype)
-        while self.n_iter_ < self.max_iter and not self.converged_:
+        while not self._is_finished():
             self._check_step(data.sample)
-            mixture, objective = next(steps)
-            self._set_mixture(mixture)
-            self._record_objective(objective)
+            self._record_step(*next(steps))
             if on_iteration:
                 on_iteration(self.state_)
 
@@ -179,28 +191,64 @@ class GMM(FittedMixture):
         best_state = self.state_
         best_score = self._mean_score(frames)
         for seed in np.random.default_rng([first_seed, 1]).integers(1 << 62, size=self.n_init - 1).tolist():
-            self._train(frames, seed, processes)
+            self._train_once(frames, seed, processes)
             score = self._mean_score(frames)
             if score > best_score:
                 best_state = self.state_
                 best_score = score
         self.state_ = best_state
 
+    # Training many
+
+    @full_precision
+    def fit_each(self, sets: Iterable[Any], *, warn_at_max_iter: bool = True) -> list[Self]:
+        """A fitted copy for each set of frames [T, D]: the one that `fit` gives, to rounding, and sooner."""
+        self.__post_init__()
+        jobs = [Job(self._with_state({}), self._training_frames(frames), self._seed()) for frames in sets]
+        if jobs:
+            train_all(jobs, self._device_for(jobs[0].frames))
+        for job in jobs:
+            job.model._warn(warn_at_max_iter)
+        return [job.model for job in jobs]
+
+    # The start
+
+    def _summarise(self, frames: Frames, seed: int, processes: Processes = ONE_PROCESS) -> DataSummary:
+        sample_size = initialisation.sample_size(self.init_params, self.n_components, frames.shape[1])
+        return summarise(frames, sample_size, seed, self._device_for(frames), processes)
+
     def _initialise(self, data: DataSummary, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        self._start_roughly(data, random)
+        if self._start_method() == "stepwise":
+            rule = self.training_rule()
+            self._start_from(stepwise.refine(self.mixture_, data, rule, self.constraints_, random), data)
+        if len(self.mixture_.weights) < self.n_components:
+            self._start_from(initialisation.add_outlier_component(self.mixture_, data), data)
+
+    def _start_method(self) -> str:
+        """Stepwise EM would gain nothing for one component, and would move on from a start that is partly given."""
+        is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
+        if self.init_params == "stepwise" and (is_given or self.n_components == 1):
+            return "kmeans"
+        return self.init_params
+
+    def _start_roughly(self, data: DataSummary, random: np.random.Generator) -> None:
+        """If there are outliers, this leaves room for their component."""
         floor = (self.variance_floor or self._default_variance_floor()) * data.variance
         self.state_ = {"variance": data.variance, "variance_floor": floor, "objective": floor.new_empty(0)}
-        self._set_mixture(self._first_mixture(data, seed))
-        self.state_ |= self._choose_constants(data.sample)
-
-    def _first_mixture(self, data: DataSummary, seed: int) -> Mixture:
         given = self._given_parameters(like=data.mean)
         if given.keys() == {"weights", "means", "covariances"}:
-            return Mixture(**given)
-        if data.outliers and self.n_components > 1 and not given:
-            mixture = initialisation.initialise(self.init_params, self.n_components - 1, data, self.constraints_, seed)
-            return initialisation.add_outlier_component(mixture, data)
-        mixture = initialisation.initialise(self.init_params, self.n_components, data, self.constraints_, seed)
-        return replace(mixture, **given)
+            self._start_from(Mixture(**given), data)
+            return
+        leaves_room = data.outliers is not None and self.n_components > 1 and not given
+        size = self.n_components - 1 if leaves_room else self.n_components
+        mixture = initialisation.initialise(self._start_method(), size, data, self.constraints_, random)
+        self._start_from(replace(mixture, **given), data)
+
+    def _start_from(self, mixture: Mixture, data: DataSummary) -> None:
+        self._set_mixture(mixture)
+        self.state_ |= self._choose_constants(data.sample)
 
     def _given_parameters(self, like: Tensor) -> State:
         """The `*_init` settings as fields of a `Mixture`, with the type and device of `like` [D]."""
@@ -213,9 +261,15 @@ class GMM(FittedMixture):
             given["covariances"] = given_covariances(self.precisions_init, self.n_components, self.constraints_, like)
         return given
 
-    def _record_objective(self, objective: float) -> None:
+    # How training went
+
+    def _record_step(self, mixture: Mixture, objective: float) -> None:
+        self._set_mixture(mixture)
         history = self.state_["objective"]
         self.state_["objective"] = torch.cat([history, history.new_tensor([objective])])
+
+    def _is_finished(self) -> bool:
+        return self.n_iter_ >= self.max_iter or self.converged_
 
     def _count_distinct(self) -> int:
         return count_distinct(self.mixture_, self.centre_, self.state_["variance"])
@@ -223,13 +277,14 @@ class GMM(FittedMixture):
     def _has_collapsed(self) -> bool:
         return self._count_distinct() < COLLAPSED_BELOW * self.n_components
 
-    def _warn_of_collapse(self) -> None:
+    def _warn(self, at_max_iter: bool) -> None:
         cause = self._collapse_cause()
         if cause and self._has_collapsed():
             message = f"the {self.n_components} components collapsed onto {self._count_distinct()}: {cause}"
             warnings.warn(message, CollapseWarning, stacklevel=4)
-
-    # How training went
+        if at_max_iter and self.max_iter > 0 and not self.converged_:
+            message = f"training stopped at max_iter={self.max_iter} before it converged; raise max_iter or tol"
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     @property
     def objective_history_(self) -> np.ndarray:

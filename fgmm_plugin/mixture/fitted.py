@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +92,12 @@ class FittedMixture(Estimator):
         if self.covariance_type == "spherical":
             return covariances[:, 0]
         return covariances
+
+    def _with_state(self, state: State) -> Self:
+        """Another estimator with these settings."""
+        other = copy(self)
+        other.state_ = state
+        return other
 
     def _set_mixture(self, mixture: Mixture) -> None:
         # A new dict, since the old one may be a caller's checkpoint or another estimator's state.
@@ -237,8 +243,7 @@ class FittedMixture(Estimator):
         statistics = self.statistics([self._matching_frames(frames)])
         check_finite(statistics.sums)
         mixtures = adapt(statistics, self.mixture_, self.constraints_, relevance, parts)
-        adapted = replace(self)
-        adapted.state_ = self.state_
+        adapted = self._with_state(self.state_)
         adapted._set_mixture(mixtures[0])
         return adapted
 

@@ -1,6 +1,6 @@
 """The fuzzy estimators: each gives the Gaussian mixture's loop another distance or membership rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
@@ -95,8 +95,8 @@ class FGMM(GMM):
     def training_rule(self) -> Rule:
         if self.membership == "entropy":
             return Rule(self._distance(), Posterior(self.temperature))
-        noise = float(self.state_["noise"]) if self.membership == "noise" else None
-        return Rule(self._distance(), Fuzzy(self.m_, noise))
+        noise = self.state_["noise"] if self.membership == "noise" else None
+        return Rule(self._distance(), Fuzzy(self.state_["m"], noise))
 
 
 @dataclass(eq=False)
@@ -139,6 +139,11 @@ class T2FGMM(FGMM):
         self.state_ = self.trainer().fit(frames, y, sample_weight, **options).state_
         return self
 
+    def fit_each(self, sets: Iterable[Any], **options: Any) -> list["T2FGMM"]:
+        """As `GMM.fit_each`."""
+        self.__post_init__()
+        return [self._with_state(trained.state_) for trained in self.trainer().fit_each(sets, **options)]
+
     def training_rule(self) -> Rule:
         return self.trainer().training_rule()
 
@@ -172,6 +177,7 @@ class FCM(GMM):
     norm: the matrix A of (3.3): "euclidean", or "diagonal", which divides by each feature's variance.
     """
 
+    init_params: str = "kmeans"
     m: float = 1.1
     norm: str = "euclidean"
 

@@ -1,6 +1,7 @@
 """The mixture that training starts from, made from a sample of the frames."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,27 +13,42 @@ from .moments import Basis
 from .parameters import Mixture, density_distance, euclidean_distance
 from .precision import full_precision
 from .product import product
+from .resizing import split
 from .statistics import Statistics
 from .summary import DataSummary
 from .training import Rule, iterate
 from .updates import RESOLUTION, Constraints, maximise
 
-METHODS = ("kmeans", "k-means++", "random", "split")
+METHODS = ("stepwise", "kmeans", "k-means++", "random", "split")
 KMEANS_ITERATIONS = 12
 KMEANS_TOLERANCE = 1e-3
 SPLIT_ITERATIONS = 5
-# How far the two halves of a split component move from its mean, in standard deviations.
-SPLIT_OFFSET = 0.3
+# The sample, in frames a component. A stepwise start takes more, unless that would pass this many values in all.
+SAMPLE_FRAMES = 128
+STEPWISE_SAMPLE_FRAMES = 2048
+STEPWISE_SAMPLE_VALUES = 1 << 25
+MIN_SAMPLE_SIZE = 16384
 
 
-def sample_size(n_components: int) -> int:
+def sample_size(method: str, n_components: int, n_features: int) -> int:
     """How many frames the initialisation of a mixture of this size should see."""
-    return max(16384, 128 * n_components)
+    size = kmeans_sample_size(n_components)
+    if method != "stepwise":
+        return size
+    affordable = max(2 * size, STEPWISE_SAMPLE_VALUES // n_features)
+    return max(size, min(STEPWISE_SAMPLE_FRAMES * n_components, affordable))
 
 
-def initialise(method: str, n_components: int, data: DataSummary, constraints: Constraints, seed: int) -> Mixture:
-    """A first mixture, by one of `METHODS`."""
-    random = np.random.default_rng(seed)
+def kmeans_sample_size(n_components: int) -> int:
+    return max(MIN_SAMPLE_SIZE, SAMPLE_FRAMES * n_components)
+
+
+def initialise(
+    method: str, n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator
+) -> Mixture:
+    """A first mixture, by one of `METHODS`. For "stepwise" it is the rough one that stepwise.py goes on from."""
+    if method == "stepwise":
+        return _seeds_alike(n_components, data, constraints, random)
     if method == "random":
         return _random_memberships(n_components, data, constraints)
     if method == "split":
@@ -48,11 +64,8 @@ def add_outlier_component(mixture: Mixture, data: DataSummary) -> Mixture:
     variances = outliers.variance + data.variance + RESOLUTION * (outliers.mean - data.mean) ** 2
     covariance = variances.diag_embed() if mixture.full else variances
     weight = mixture.weights.new_tensor([outliers.fraction])
-    return Mixture(
-        weights=torch.cat([(1 - weight) * mixture.weights, weight]),
-        means=torch.cat([mixture.means, outliers.mean[None]]),
-        covariances=torch.cat([mixture.covariances, covariance[None]]),
-    )
+    inliers = replace(mixture, weights=(1 - weight) * mixture.weights)
+    return Mixture.join(inliers, Mixture(weight, outliers.mean[None], covariance[None]))
 
 
 def _centred_on(means: Tensor, data: DataSummary, full: bool) -> Mixture:
@@ -74,12 +87,28 @@ def _random_memberships(n_components: int, data: DataSummary, constraints: Const
     return maximise(statistics, fallback, constraints)
 
 
+def _seeds_alike(
+    n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator
+) -> Mixture:
+    """k-means++ clusters with one weight and one covariance, since each has too few frames to judge its own by."""
+    few = replace(data, sample=data.sample[: _count_candidates(n_components)])
+    clusters = _kmeans(n_components, few, constraints, random, iterations=0)
+    pooled = torch.tensordot(clusters.weights, clusters.covariances, 1)
+    weights = torch.full_like(clusters.weights, 1 / n_components)
+    return Mixture(weights, clusters.means, pooled.expand_as(clusters.covariances))
+
+
+def _count_candidates(n_components: int) -> int:
+    """Among how many frames k-means++ chooses its seeds."""
+    return max(2048, 24 * n_components)
+
+
 def _kmeans(
     n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator, iterations: int
 ) -> Mixture:
     # Features count by their spread, so that the result does not depend on their units.
     rule = Rule(partial(euclidean_distance, scale=1 / data.variance), Nearest())
-    candidates = data.sample[: max(2048, 24 * n_components)]
+    candidates = data.sample[: _count_candidates(n_components)]
     standardised = (candidates - data.mean) / data.variance.sqrt()
     seeds = _kmeans_plus_plus(standardised.float(), n_components, random)
     mixture = _centred_on(candidates[seeds].double(), data, full=False)
@@ -137,19 +166,5 @@ def _binary_split(
         n_missing = n_components - len(mixture.weights)
         if n_missing == 0:
             return mixture
-        mixture = _split_heaviest(mixture, n_missing, random)
-
-
-def _split_heaviest(mixture: Mixture, limit: int, random: np.random.Generator) -> Mixture:
-    """Splits up to `limit` components in two. One half takes its parent's place, and the other goes at the end."""
-    size = len(mixture.weights)
-    parents = mixture.weights.argsort(descending=True, stable=True)[:limit]
-    signs = torch.from_numpy(random.choice([-1.0, 1.0], (len(parents), mixture.n_features))).to(mixture.means)
-    offsets = SPLIT_OFFSET * signs * mixture.variances[parents].sqrt()
-
-    grown = mixture[torch.cat([torch.arange(size, device=parents.device), parents])]
-    grown.weights[parents] /= 2
-    grown.weights[size:] /= 2
-    grown.means[parents] += offsets
-    grown.means[size:] -= offsets
-    return grown
+        heaviest = mixture.weights.argsort(descending=True, stable=True)[:n_missing]
+        mixture = split(mixture, heaviest, random)

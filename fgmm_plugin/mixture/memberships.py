@@ -66,10 +66,13 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Fuzzy:
-    """The membership rule of the fuzzy models. `noise` is the distance to an extra cluster of outliers."""
+    """The membership rule of the fuzzy models. `noise` is the distance to an extra cluster of outliers.
 
-    m: float
-    noise: float | None = None
+    Each is one number, or one for each of M stacked mixtures, [M, 1].
+    """
+
+    m: Tensor | float
+    noise: Tensor | None = None
     scale = 1.0
 
     def cost(self, scaled: Tensor) -> Tensor:
@@ -77,21 +80,23 @@ class Fuzzy:
 
     def responsibilities(self, scaled: Tensor) -> Responsibilities:
         """u^m, with (3.4): u_i = 1 / sum_k (d2_i / d2_k)^(1 / (m - 1)). The cost is (3.1): sum_i u_i^m d2_i."""
+        m = torch.atleast_1d(torch.as_tensor(self.m, dtype=torch.float64, device=scaled.device))
+        exponent = (1 / (m - 1)).to(scaled.dtype)
         # With d2 <= 0 raised to almost nothing, (3.4) gives such a component the whole frame: the d = 0 rule.
         distances = scaled.clamp_(min=MIN_DISTANCE)
         nearest = distances.amin(-2)
         if self.noise is not None:
-            nearest.clamp_(max=self.noise)
+            nearest.clamp_(max=self.noise.to(nearest))
 
         # u = powers / total. The ratios are at most 1, so their powers cannot overflow.
         ratios = torch.div(nearest.unsqueeze(-2), distances, out=distances)
-        powers = _exp2_in_place(ratios.log().mul_(LOG2_E / (self.m - 1)))
+        powers = _exp2_in_place(ratios.log().mul_(LOG2_E * exponent[..., None]))
         total = powers.sum(-2)
         if self.noise is not None:
-            total += (nearest / self.noise) ** (1 / (self.m - 1))
+            total += (nearest / self.noise.to(nearest)) ** exponent
 
         # powers^m = powers * ratios, which spares a second power and reduces (3.1) to nearest * total^(1 - m).
-        normalisers = total**-self.m
+        normalisers = total ** -m.to(total)
         return Responsibilities(powers.mul_(ratios), normalisers, nearest * total * normalisers)
 
 

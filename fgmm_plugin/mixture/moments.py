@@ -11,7 +11,7 @@ from .product import ONEDNN_ALIGNMENT
 # Terms of the expanded square that reach this size cost a float32 distance about 1e-3.
 FLOAT32_MAX_TERM = 1e4
 # How many values to work on at once: what fits a CPU's cache, or keeps a GPU busy.
-CHUNK_CELLS = {"cpu": 1 << 20, "cuda": 1 << 26}
+CHUNK_CELLS = {"cpu": 1 << 19, "cuda": 1 << 26}
 MIN_VALUES_PER_FRAME = 128
 MIN_CHUNK_LENGTH = 512
 
@@ -30,7 +30,7 @@ def chunk_length(values_per_frame: int, device: torch.device) -> int:
 class Basis:
     """The moments of a frame about `origin`. Centring keeps the expanded square from cancelling in float32."""
 
-    origin: Tensor  # [D], float64 values that float32 holds exactly
+    origin: Tensor  # float64 values that float32 holds exactly: [D], or [M, 1, D] for a stack of training sets
     full: bool  # whether the second moments are all of x x', or only its diagonal
 
     @classmethod
@@ -39,7 +39,7 @@ class Basis:
 
     @property
     def n_features(self) -> int:
-        return len(self.origin)
+        return self.origin.shape[-1]
 
     @property
     def size(self) -> int:
@@ -49,17 +49,16 @@ class Basis:
         return 1 + n_features + n_second
 
     def expand(self, frames: Tensor, dtype: torch.dtype) -> Tensor:
-        """Frames [T, D] -> their moments [size, T]."""
-        n_features = self.n_features
-        moments = frames.new_empty((self.size, len(frames)), dtype=dtype)
-        first = moments[1 : 1 + n_features]
-        second = moments[1 + n_features :]
-        moments[0] = 1
-        first.copy_(frames.T).sub_(self.origin.to(dtype)[:, None])
+        """Frames [..., T, D] -> their moments [..., size, T]."""
+        *stack, n_frames, n_features = frames.shape
+        moments = frames.new_empty((*stack, self.size, n_frames), dtype=dtype)
+        zeroth, first, second = moments.tensor_split([1, 1 + n_features], -2)
+        zeroth.fill_(1)
+        first.copy_(frames.mT).sub_(self.origin.to(dtype).view(*stack, n_features, 1))
         if self.full:
-            triangle_rows = second.split(list(range(n_features, 0, -1)))
+            triangle_rows = second.split(list(range(n_features, 0, -1)), -2)
             for feature, row in enumerate(triangle_rows):
-                torch.mul(first[feature], first[feature:], out=row)
+                torch.mul(first[..., feature, None, :], first[..., feature:, :], out=row)
         else:
             torch.mul(first, first, out=second)
         return moments
@@ -81,14 +80,18 @@ class Basis:
         constant = distance.offsets + (scaled_means * means).sum(-1)
         return torch.cat([constant[..., None], -2 * scaled_means, quadratic], -1)
 
-    def precision_for(self, distance: Distance, dtype: torch.dtype) -> torch.dtype:
-        """`dtype`, unless narrow components far from the origin would cancel in it."""
+    def cancels(self, distance: Distance) -> Tensor:
+        """Which components are too narrow for float32, so far from the origin. [..., C]."""
         means = (distance.means - self.origin).abs()
         if distance.full:
             terms = means * (distance.metrics.abs() @ means[..., None])[..., 0]
         else:
             terms = means * means * distance.metrics
-        return torch.float64 if terms.sum(-1).max() > FLOAT32_MAX_TERM else dtype
+        return terms.sum(-1) > FLOAT32_MAX_TERM
+
+    def precision_for(self, distance: Distance, dtype: torch.dtype) -> torch.dtype:
+        """`dtype`, unless any component would cancel in it."""
+        return torch.float64 if self.cancels(distance).any() else dtype
 
     def split(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Summed moments [..., size] -> the sums of 1 [...], of x [..., D], and of x^2 [..., D] or x x' [..., D, D]."""

@@ -52,6 +52,15 @@ class Mixture:
             covariances=torch.stack([mixture.covariances for mixture in mixtures]),
         )
 
+    @staticmethod
+    def join(first: "Mixture", second: "Mixture") -> "Mixture":
+        """The components of both, with the weights that they have."""
+        return Mixture(
+            weights=torch.cat([first.weights, second.weights]),
+            means=torch.cat([first.means, second.means]),
+            covariances=torch.cat([first.covariances, second.covariances]),
+        )
+
     def invert(self) -> tuple[Tensor, Tensor]:
         """The precisions, shaped as the covariances are, and the covariances' log-determinants [..., C]."""
         if not self.full:
@@ -74,7 +83,7 @@ class Distance:
         return self.metrics.ndim > self.means.ndim
 
 
-def density_distance(mixture: Mixture, shift: float = 0.0) -> Distance:
+def density_distance(mixture: Mixture, shift: Tensor | float = 0.0) -> Distance:
     """(4.1), (4.2): d2 = -log(p N(x; mean, C)), to which `shift` is added.
 
     d2 = -log p + 1/2 log((2 pi)^D |C|) + 1/2 (x - mean)' C^-1 (x - mean)
@@ -84,12 +93,12 @@ def density_distance(mixture: Mixture, shift: float = 0.0) -> Distance:
     return Distance(log_normalisers - mixture.weights.log() + shift, mixture.means, 0.5 * precisions)
 
 
-def unit_free_shift(variance_floor: Tensor) -> float:
-    """-1/2 sum_d log(2 pi floor_d), for a floor [D].
+def unit_free_shift(variance_floor: Tensor) -> Tensor:
+    """-1/2 sum_d log(2 pi floor_d), for a floor [..., D].
 
     It measures density against the narrowest Gaussian allowed, so that (4.2) loses its unit and stays positive.
     """
-    return -0.5 * float((2 * math.pi * variance_floor).log().sum())
+    return -0.5 * (2 * math.pi * variance_floor).log().sum(-1)
 
 
 def euclidean_distance(mixture: Mixture, scale: Tensor | float = 1.0) -> Distance:

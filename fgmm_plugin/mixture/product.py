@@ -14,14 +14,14 @@ CPU_INFO = Path("/proc/cpuinfo")
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for two matrices, by the fastest route. Call it under `full_precision`."""
+    """`left @ right` for matrices or stacks of them, by the fastest route. Call it under `full_precision`."""
     if _suits_onednn(left, right) and _onednn_is_faster():
         return _onednn(left, right)
     return left @ right
 
 
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
-    if not left.is_cpu or left.dtype != torch.float32:
+    if not left.is_cpu or left.dtype != torch.float32 or left.ndim > 2:
         return False
     rows, inner = left.shape
     columns = right.shape[1]

@@ -12,7 +12,11 @@ from .parameters import Distance
 from .precision import full_precision
 from .processes import ONE_PROCESS, Processes
 from .product import product
+from .threads import map_in_threads
 from .weighting import weigh, weighted_chunks
+
+# If more than this fraction of the components need float64, all are computed in it.
+MAX_NARROW_FRACTION = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,19 +41,25 @@ class Statistics:
 
 
 class Accumulator:
-    """Frames [T, D] -> `Statistics`, for one mixture. Memory does not grow with the number of frames."""
+    """Frames [T, D] -> `Statistics`, for one mixture. Memory does not grow with the number of frames.
+
+    The few components that would cancel in float32, such as one on digital silence, are computed again in float64.
+    """
 
     def __init__(self, distance: Distance, membership: Membership, basis: Basis, dtype: torch.dtype) -> None:
         self.membership = membership
         self.basis = basis
-        self.dtype = basis.precision_for(distance, dtype)
         # The distance can be diagonal while the statistics are full, as in k-means for full covariances.
         self.distance_basis = Basis(basis.origin, distance.full)
         coefficients = self.distance_basis.coefficients(distance) * membership.scale
+        is_narrow = torch.atleast_2d(basis.cancels(distance)).any(0)
+        self.narrow = is_narrow.nonzero()[:, 0]
+        self.dtype = torch.float64 if len(self.narrow) > MAX_NARROW_FRACTION * len(is_narrow) else dtype
+        self.has_narrow = self.dtype != torch.float64 and len(self.narrow) > 0
         self.coefficients = coefficients.to(self.dtype)
+        self.narrow_coefficients = coefficients[..., self.narrow, :]
 
     @full_precision
-    @torch.inference_mode()
     def __call__(self, frames: Frames, processes: Processes = ONE_PROCESS) -> Statistics:
         basis = self.basis
         device = basis.origin.device
@@ -57,12 +67,31 @@ class Accumulator:
         length = chunk_length(max(n_components, basis.size), device)
         sums = basis.origin.new_zeros(n_components, basis.size)
         cost = basis.origin.new_zeros(())
-        for chunk, weights in weighted_chunks(frames, length, device, processes):
-            moments = self.distance_basis.expand(chunk, self.dtype)
-            responsibilities = self.membership.responsibilities(product(self.coefficients, moments))
-            if basis.full != self.distance_basis.full:
-                moments = basis.expand(chunk, self.dtype)
-            moments *= weigh(responsibilities.normalisers, weights)
-            sums += product(responsibilities.unnormalised, moments.T)
-            cost += weigh(responsibilities.costs, weights).sum(dtype=torch.float64)
+        chunks = weighted_chunks(frames, length, device, processes)
+        for statistics in map_in_threads(lambda weighted: self.of_chunk(*weighted), chunks):
+            sums += statistics.sums
+            cost += statistics.cost
         return Statistics(processes.sum(sums), processes.sum(cost), basis)
+
+    @torch.inference_mode()
+    def of_chunk(self, chunk: Tensor, weights: Tensor | None) -> Statistics:
+        """Frames [T, D] with weights [T]; or for stacked mixtures, [M, T, D] and [M, T]. Needs `full_precision`."""
+        moments, distance_moments = self._expand(chunk, self.dtype)
+        distances = product(self.coefficients, distance_moments)
+        if self.has_narrow:
+            exact_moments, distance_moments = self._expand(chunk, torch.float64)
+            distances[..., self.narrow, :] = (self.narrow_coefficients @ distance_moments).float()
+
+        unnormalised, normalisers, costs = self.membership.responsibilities(distances)
+        normalisers = weigh(normalisers, weights).unsqueeze(-2)
+        sums = product(unnormalised, moments.mul_(normalisers).mT).double()
+        if self.has_narrow:
+            sums[..., self.narrow, :] = (unnormalised[..., self.narrow, :].double() * normalisers) @ exact_moments.mT
+        return Statistics(sums, weigh(costs, weights).sum(-1, dtype=torch.float64), self.basis)
+
+    def _expand(self, chunk: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+        """The moments to be summed, and those that distances are computed from."""
+        moments = self.basis.expand(chunk, dtype)
+        if self.distance_basis.full == self.basis.full:
+            return moments, moments
+        return moments, self.distance_basis.expand(chunk, dtype)

@@ -34,7 +34,7 @@ def estimate_means(occupancies: Tensor, first_order: Tensor) -> Tensor:
 def estimate_covariances(occupancies: Tensor, second_order: Tensor, means: Tensor) -> Tensor:
     """(2.8), (3.7), (4.11): C_i = sum_t w_it x_t x_t' / sum_t w_it - mean_i mean_i'. [..., C, D] or [..., C, D, D]."""
     full = second_order.ndim > means.ndim
-    return second_order / _per_covariance(occupancies, full) - _square(means, full)
+    return second_order / per_covariance(occupancies, full) - square(means, full)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Constraints:
     """What an update must respect. Each method gives the best value within them, so no update raises the objective."""
 
     covariance_type: str
-    variance_floor: Tensor  # [D]
+    variance_floor: Tensor  # [D], or [M, 1, D] for a stack of training sets
     weight_floor: float
     has_outliers: bool = False
 
@@ -59,7 +59,7 @@ class Constraints:
             return covariances.clamp(min=self.variance_floor)
         if self.covariance_type == "spherical":
             variances = covariances.mean(-1, keepdim=True)
-            return variances.clamp(min=self.variance_floor.mean()).expand_as(covariances)
+            return variances.clamp(min=self.variance_floor.mean(-1, keepdim=True)).expand_as(covariances)
         if self.covariance_type == "tied":
             weights = estimate_weights(occupancies)[..., None, None]
             pooled = (weights * covariances).sum(-3, keepdim=True)
@@ -69,10 +69,10 @@ class Constraints:
     def _floor_eigenvalues(self, matrices: Tensor) -> Tensor:
         """Raises to 1 every eigenvalue of the matrices [..., D, D], measured in units of the floor."""
         # Cholesky finds the few that need the far slower eigendecomposition.
-        is_low = torch.linalg.cholesky_ex(matrices - self.variance_floor.diag()).info > 0
+        is_low = torch.linalg.cholesky_ex(matrices - self.variance_floor.diag_embed()).info > 0
         if not is_low.any():
             return matrices
-        units = self.variance_floor.outer(self.variance_floor).sqrt()
+        units = square(self.variance_floor.sqrt(), full=True).expand_as(matrices)[is_low]
         values, vectors = torch.linalg.eigh(matrices[is_low] / units)
         floored = matrices.clone()
         floored[is_low] = (vectors * values.clamp(min=1)[..., None, :]) @ vectors.mT * units
@@ -134,11 +134,11 @@ def _with_prior(statistics: Statistics, prior: Mixture, prior_frames: Tensor) ->
     basis = statistics.basis
     occupancies, first_order, second_order = basis.split(statistics.sums)
     prior_means = prior.means - basis.origin
-    prior_mean_squares = prior.covariances + _square(prior_means, basis.full)
+    prior_mean_squares = prior.covariances + square(prior_means, basis.full)
     return (
         occupancies + prior_frames,
         first_order + prior_frames[..., None] * prior_means,
-        second_order + _per_covariance(prior_frames, basis.full) * prior_mean_squares,
+        second_order + per_covariance(prior_frames, basis.full) * prior_mean_squares,
     )
 
 
@@ -149,11 +149,11 @@ def _widen_unresolved(covariances: Tensor, means: Tensor, constraints: Constrain
     variances += (least_resolved - constraints.variance_floor).clamp(min=0)
 
 
-def _square(vectors: Tensor, full: bool) -> Tensor:
+def square(vectors: Tensor, full: bool) -> Tensor:
     """x x', or only its diagonal."""
     return vectors[..., :, None] * vectors[..., None, :] if full else vectors * vectors
 
 
-def _per_covariance(values: Tensor, full: bool) -> Tensor:
+def per_covariance(values: Tensor, full: bool) -> Tensor:
     """Values [..., C], shaped to broadcast against the covariances."""
     return values[..., None, None] if full else values[..., None]

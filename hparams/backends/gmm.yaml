@@ -5,7 +5,7 @@ features: null  # null is the run's front end
 
 n_components: 64
 covariance_type: diag  # diag, full, tied or spherical
-init_params: kmeans  # kmeans, k-means++, random or split
+init_params: kmeans  # stepwise, kmeans, k-means++, random or split
 max_iter: 50
 tol: 0.001
 variance_floor: 0.01  # as a fraction of each feature's variance
