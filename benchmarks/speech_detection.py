@@ -7,17 +7,22 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 from tabulate import tabulate
 
+from fgmm_plugin import InputError
 from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import ColouredNoise, Shortened, Telephone
 from fgmm_plugin.data.folders import expand
-from fgmm_plugin.frontend.silero import holds_speech
+from fgmm_plugin.data.inputs import as_clip
+from fgmm_plugin.inference.hearing import Hearing
 from fgmm_plugin.system.development import evenly
+from fgmm_plugin.system.ready_made import untrained_system
+
+from .people import clipped
 
 RATE = 16000
 MAX_FILES = 400
+HEARING = Hearing(untrained_system("ready"), RATE)
 
 
 def tone(hertz, length):
@@ -31,6 +36,8 @@ CONDITIONS = {
     "telephone": Telephone(),
     "hum, 0 dB": lambda waveform, _: waveform + waveform.std() * tone(50, len(waveform)),
     "after a beep 30 dB louder": lambda waveform, _: np.r_[30 * waveform.std() * tone(1000, RATE), waveform],
+    "after such a square one": lambda waveform, _: np.r_[30 * waveform.std() * np.sign(tone(440, RATE)), waveform],
+    "clipped at 3%": clipped(0.03),
 }
 
 
@@ -38,8 +45,16 @@ def load(folder):
     return [audio.read(path, RATE) for path in evenly(expand([Path(folder)]), MAX_FILES)]
 
 
+def is_refused(waveform):
+    try:
+        HEARING.check_is_speech("", HEARING.sound(as_clip(waveform, RATE)))
+    except InputError:
+        return True
+    return False
+
+
 def refused(waveforms):
-    count = sum(not holds_speech(torch.from_numpy(waveform).float(), RATE) for waveform in waveforms)
+    count = sum(map(is_refused, waveforms))
     return f"{count} of {len(waveforms)}"
 
 

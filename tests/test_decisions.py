@@ -242,7 +242,7 @@ def test_real_people_are_not_enrolled_among_synthetic_voices(model, an4):
             recognizer.enroll(name, [segment.read(RATE) for segment in segments])
         except InputError as error:
             messages.append(str(error))
-    assert len(messages) >= 0.95 * len(an4["enrol"])
+    assert len(messages) == len(an4["enrol"])
     assert all("trained on synthetic voices" in text and "fgmm run custom" in text for text in messages)
 
 

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 import torch
 from helpers import results, say
+from scipy import signal
 from sounds import non_speech
 
-from fgmm_plugin import SpeakerRecognizer
+from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import ColouredNoise
+from fgmm_plugin.data.inputs import as_clip
 from fgmm_plugin.frontend import Cepstra, EnergyGate, SileroVAD, silero
+from fgmm_plugin.frontend.beeps import without_steady_beeps
 from fgmm_plugin.runtime.workers import one_thread
 
 RATE = 16000
@@ -52,6 +55,44 @@ def test_disturbed_speech_is_scored_and_enrolled(model):
     recognizer.enroll("over hum", versions["hum"])
     recognizer.enroll("ana", [*(say(3, 4, take=take) for take in range(1, 5)), versions["hum"], versions["beep"]])
     assert "ana" in recognizer.speakers
+
+
+def loud_signals():
+    seconds = np.arange(RATE // 2) / RATE
+    keys = [tone(low, 1280) + tone(high, 1280) for low, high in [(697, 1209), (852, 1336), (941, 1477)]]
+    return {
+        "keypad": np.concatenate([np.pad(key, (0, 1000)) for key in keys]),
+        "ringing": tone(440, RATE) + tone(480, RATE),
+        **{f"square, {hertz} Hz": signal.square(2 * np.pi * hertz * seconds) for hertz in (200, 440, 1000)},
+    }
+
+
+def test_loud_signals_that_are_no_pure_tones_are_muted(model):
+    recognizer = SpeakerRecognizer.from_hparams(model)
+    speech = say(3, 4)
+    expected = recognizer.verify("voice03", speech).score
+    for name, sound in loud_signals().items():
+        score = recognizer.verify("voice03", np.r_[sound / 2, speech / 100]).score
+        assert score == pytest.approx(expected, abs=0.5), name
+        with pytest.raises(InputError, match="not speech"):
+            recognizer.verify("voice03", np.r_[sound / 2, non_speech(RATE, 1)["pink noise"] / 100])
+
+
+def test_real_words_hold_no_beeps_and_clipping_is_named_if_it_hides_them(corpora, model):
+    hearing = SpeakerRecognizer.from_hparams(model)._hearing
+    causes = []
+    for path in sorted(corpora.glob("fsdd/recordings/*_0.wav")):
+        word = torch.from_numpy(audio.read(path, RATE))
+        assert without_steady_beeps(word, RATE) is word
+        limit = 0.03 * word.abs().max()
+        if not silero.holds_speech(word.clamp(-limit, limit), RATE):
+            try:
+                hearing.speech(as_clip(word.clamp(-limit, limit), RATE))
+                causes.append("")
+            except InputError as error:
+                causes.append(str(error))
+    assert "" in causes
+    assert all("badly clipped" in cause for cause in causes if cause)
 
 
 def test_disturbed_real_words_are_speech(corpora):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn.utils import parametrize
 
-from ..errors import InputError, check_choice, one_line
+from ..errors import InputError, check_choice, gist
 from ..runtime import hub
 from ..runtime.files import file_digest, read_text
 
@@ -40,7 +40,6 @@ ARCHITECTURE_KEYS = (
     "num_conv_pos_embedding_groups",
     "num_conv_pos_embeddings",
 )
-MAX_ERROR_LENGTH = 200
 
 Architecture = dict[str, Any]
 
@@ -70,7 +69,7 @@ def fetch_network(source: str, n_layers: int) -> tuple[torch.nn.Module, Architec
                 output_loading_info=True,
             )
     except Exception as error:  # the loader's errors have no common base
-        raise InputError(f"{source}: cannot be used as an encoder: {one_line(error)[:MAX_ERROR_LENGTH]}") from None
+        raise InputError(f"{source}: cannot be used as an encoder: {gist(error)}") from None
     if loading["missing_keys"]:
         raise InputError(f"{source}: lacks some of its weights, such as {min(loading['missing_keys'])}")
     resolved = configuration.to_dict()

@@ -192,7 +192,7 @@ class Recognizer:
         search = self._roster.search()
         gallery = self._roster.gallery()
         clip = as_clip(audio, sample_rate or rate)
-        whole = self._hearing.decode(clip)
+        whole = self._hearing.without_beeps(self._hearing.decode(clip))
         [waveform] = whole.waveforms
         lenient_threshold = system.calibration.threshold(TURN_FINDING_RATE)
         cells = speech_cells(waveform, rate)

@@ -19,6 +19,7 @@ class Enrolment:
     features: list[Tensor]  # for each branch, its frames or embeddings [R, W]
     quality: Quality
     voiceprint: Voiceprint | None = None
+    is_too_real: bool = False  # a person, where the system has heard only synthetic voices
 
 
 def make_speaker(system: System, name: str, recordings: Sequence[Enrolment], stored: Speaker | None = None) -> Speaker:

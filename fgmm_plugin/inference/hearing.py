@@ -7,6 +7,9 @@ import torch
 
 from ..data.inputs import Clip
 from ..errors import InputError
+from ..frontend.articulation import is_articulated
+from ..frontend.beeps import without_steady_beeps
+from ..frontend.clipping import is_clipped, softened
 from ..frontend.quality import Quality
 from ..frontend.silero import holds_speech, without_beeps
 from ..frontend.speech import Waveforms
@@ -30,16 +33,25 @@ class Hearing:
         lowest_rate = TELEPHONE_RATE if self.system.is_ready_made else self.rate
         return Waveforms([clip.read(self.rate, lowest_rate)], self.rate)
 
+    def without_beeps(self, sound: Waveforms) -> Waveforms:
+        """A beep that is louder than the speech would hide it from a gate."""
+        if not Quality.of(sound).is_audible[0]:
+            return sound
+        waveform = torch.from_numpy(sound.waveforms[0])
+        muted = without_steady_beeps(without_beeps(waveform, self.rate), self.rate)
+        return sound if muted is waveform else Waveforms([muted.numpy()], self.rate)
+
     def sound(self, clip: Clip) -> Waveforms:
         """Without any loud beeps. Refuses silence."""
-        return self._without_beeps(self._audible(clip))
+        sound = self.decode(clip)
+        if not Quality.of(sound).is_audible[0]:
+            raise InputError(f"{clip.name}: silent or too short")
+        return self.without_beeps(sound)
 
     def speech(self, clip: Clip) -> Waveforms:
         """As `sound`, but it refuses a recording unless it holds speech."""
-        audible = self._audible(clip)
-        if not holds_speech(torch.from_numpy(audible.waveforms[0]), self.rate):
-            raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
-        speech = self._without_beeps(audible)
+        speech = self.sound(clip)
+        self.check_is_speech(clip.name, speech)
         if not self._has_features(speech):
             raise InputError(f"{clip.name}: too short, it gives no frames of speech")
         return speech
@@ -54,6 +66,15 @@ class Hearing:
         quality = Quality.of(speech)
         return bool(quality.is_audible[0]) and not self.system.cannot_judge(quality) and self._has_features(speech)
 
+    def check_is_speech(self, name: str, sound: Waveforms) -> None:
+        waveform = torch.from_numpy(sound.waveforms[0])
+        if holds_speech(waveform, self.rate):
+            return
+        if not is_clipped(waveform):
+            raise InputError(f"{name}: not speech, or too little of it to be heard")
+        if not holds_speech(softened(waveform, self.rate), self.rate):
+            raise InputError(f"{name}: not speech, or too badly clipped to tell; record it with less gain")
+
     def check_can_judge(self, clip: Clip, speech: Waveforms) -> None:
         quality = Quality.of(speech)
         if self.system.cannot_judge(quality):
@@ -65,7 +86,9 @@ class Hearing:
         if self.system.is_ready_made and (cause := self.system.ready_made.objection(features[0], Quality.of(speech))):
             raise InputError(f"{clip.name}: strangers recorded this way would pass for this speaker, since {cause}")
         voiceprint = witness.voiceprint(speech) if witness.serves(self.system) else None
-        return Enrolment(digest, features, Quality.of(speech), voiceprint)
+        knows_no_people = not self.system.is_ready_made and bool(self.system.channels.is_synthetic)
+        is_too_real = knows_no_people and is_articulated(torch.from_numpy(speech.waveforms[0]), self.rate)
+        return Enrolment(digest, features, Quality.of(speech), voiceprint, is_too_real)
 
     def check_channel(self, clips: Sequence[Clip], recordings: Sequence[Enrolment]) -> None:
         """Refuse to make a model that any stranger on the same channel would match."""
@@ -80,17 +103,8 @@ class Hearing:
             is_self_evident = recording.quality.seconds[0] >= SELF_EVIDENT_SECONDS
             if is_self_evident and (cause := channels.defect(recording.quality, self.rate, LEEWAY_DB)):
                 raise _unlike_training(clip.name, cause)
-
-    def _audible(self, clip: Clip) -> Waveforms:
-        sound = self.decode(clip)
-        if not Quality.of(sound).is_audible[0]:
-            raise InputError(f"{clip.name}: silent or too short")
-        return sound
-
-    def _without_beeps(self, sound: Waveforms) -> Waveforms:
-        waveform = torch.from_numpy(sound.waveforms[0])
-        muted = without_beeps(waveform, self.rate)
-        return sound if muted is waveform else Waveforms([muted.numpy()], self.rate)
+            if recording.is_too_real:
+                raise _unlike_training(clip.name, "the model was trained on synthetic voices, and this is a real one")
 
     def _has_features(self, speech: Waveforms) -> bool:
         return all(len(features) for [features] in self.system.features(speech))
