@@ -113,6 +113,8 @@ def test_evaluate_pairs_score_files_in_any_order_of_lines(fgmm, tmp_path):
     assert first["min_dcf"] == pytest.approx(min(map(cost, targets)))
     assert first["actual_dcf"] == pytest.approx(cost(np.log(7 / 3)))
     fgmm("evaluate", *paths, "--p_target", 5).refused("p_target", "below 1")
+    paths[0].write_text("".join(paths[0].read_text().splitlines(keepends=True)[:500]))
+    assert "has 768 trials, of which only the 500" in fgmm("evaluate", *paths).ok().err
 
 
 @pytest.fixture
@@ -145,6 +147,18 @@ def test_figures_by_a_column_and_on_same_sex_trials(listed):
         expected, _ = metrics.eer(values[kept & trials.is_target], values[kept & ~trials.is_target])
         assert part.measurement.estimate("eer").value == pytest.approx(expected)
     assert [part.measurement.n_speakers for part in parts] == [6, 3, 3]
+
+
+def test_a_number_is_one_value_however_it_is_saved(listed):
+    corpus = listed(["22", "22.0", "2.2E+01", "07", "7", "7"])
+    assert list(Protocol.of(corpus, 0.01, by=["Gender"]).groups) == ["Gender=07", "Gender=22", "Gender=7"]
+
+
+def test_kaldi_folders_give_the_sex(voices, tmp_path):
+    (tmp_path / "wav.scp").write_text(f"u {next(voices.glob('test/*/*.wav'))}")
+    (tmp_path / "utt2spk").write_text("u ana")
+    (tmp_path / "spk2gender").write_text("ben m\r\nana f\r\n")
+    assert read_manifest(tmp_path, voices)[0].columns["sex"] == "f"
 
 
 @pytest.mark.parametrize(

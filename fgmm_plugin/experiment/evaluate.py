@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,12 +31,20 @@ def compare_score_files(
     systems = [SystemName(title, chosen=chosen.get(title, "")) for title in titles.values()]
     baseline = find_baseline(titles.get(Path(baseline), baseline), systems)
 
-    rows = []
-    for path, system in zip(paths, systems, strict=True):
-        result = score_file_result(path, trials)
-        trials = result.scores.trials
-        rows.append(Row(system, [replace(result, p_target=p_target)]))
+    first = score_file_result(paths[0], trials)
+    results = [first, *(score_file_result(path, first.scores.trials) for path in paths[1:])]
+    if trials is None:
+        _warn_of_further_trials(paths, len(first.scores.trials))
+    rows = [Row(system, [replace(result, p_target=p_target)]) for system, result in zip(systems, results, strict=True)]
     return Comparison(rows, baseline)
+
+
+def _warn_of_further_trials(paths: Sequence[Path], n_paired: int) -> None:
+    """If the first file was cut short, nothing else would show it."""
+    for path in paths[1:]:
+        with suppress(InputError):  # a file without labels has no trials of its own
+            if (count := len(read_scores(path).trials)) > n_paired:
+                logger.warning("%s has %d trials, of which only the %d in %s count", path, count, n_paired, paths[0])
 
 
 def score_file_result(path: Path, trials: Trials | None = None, condition: str = "clean") -> Result:

@@ -26,6 +26,7 @@ DPI = 110
 PRINT_DPI = 300
 MAX_LABEL = 60
 LEGEND_ROWS_AN_INCH = 5
+LEGEND_MARGIN = 0.1  # in inches
 
 
 def panels(count: int, size: tuple[float, float] = (4.6, 4.0), columns: int = 3) -> tuple[Figure, list[Axes]]:
@@ -101,7 +102,7 @@ def legend_below(figure: Figure, axes: Sequence[Axes]) -> None:
     columns = max(1, min(len(lines), int(figure.get_figwidth() / column_width)))
     columns = math.ceil(len(lines) / math.ceil(len(lines) / columns))  # no more than its rows need
     _, (width, height) = _add_legend(figure, lines, "outside lower center", columns)
-    figure.set_size_inches(max(width, figure.get_figwidth()), figure.get_figheight() + height)
+    figure.set_size_inches(max(width + LEGEND_MARGIN, figure.get_figwidth()), figure.get_figheight() + height)
 
 
 def _labelled_lines(axes: Sequence[Axes]) -> dict[str, Artist]:
@@ -130,7 +131,7 @@ def save(figure: Figure, *paths: Path) -> None:
             figure.set_layout_engine(None)
         for path in paths:
             path.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path)
+            figure.savefig(path, dpi=figure.dpi)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from ..evaluation.comparison import HEADLINE
 from ..evaluation.measurement import NO_DIFFERENCE
 from .notes import comparison_notes, run_notes
 from .tables import Table, group_table, verdict_cells, verdict_titles, without_empty_columns
-from .text import METRICS, title, with_interval
+from .text import METRICS, printable, title, with_interval
 
 WIDTH = 100
 INDENT = "  "
@@ -60,7 +60,9 @@ def describe_comparison(comparison: Comparison) -> str:
 
 def _verdicts(comparison: Comparison, condition: str, metric: str) -> Table:
     table = [[f"System ({condition})" if comparison.has_own_conditions else "System", *verdict_titles(metric)]]
-    table += [[row.system, *verdict_cells(comparison, row, metric)] for row in comparison.conditions[condition]]
+    table += [
+        [printable(row.system), *verdict_cells(comparison, row, metric)] for row in comparison.conditions[condition]
+    ]
     return without_empty_columns(table)
 
 
