@@ -5,9 +5,15 @@ from fgmm_plugin.recipes.custom.custom_prepare import prepare_custom
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
+from fgmm_plugin.backends import EmbeddingBackend
+from fgmm_plugin.backends.encoders import Encoder
 from fgmm_plugin.data.segments import Coverage
+from fgmm_plugin.data.trials import Trials
+from fgmm_plugin.frontend import Cepstra
 from fgmm_plugin.scoring import GLM, Calibration, Scorer
+from fgmm_plugin.system.branch import Branch, LeftOut
 from fgmm_plugin.system.development import plan_development
+from fgmm_plugin.system.speakers import Models
 
 
 def normal(*shape, seed=0):
@@ -54,3 +60,18 @@ def test_development_trials_share_no_audio_with_tests_or_training(voices, layout
     assert not any(map(tested.sharing, plan.training + plan.tests + plan.impostor_tests + models))
     assert plan.tests
     assert not any(map(Coverage(plan.training + models).sharing, plan.tests))
+
+
+def test_a_posterior_of_cosines_is_a_margin_and_stored_models_keep_theirs():
+    """Development trials leave a speaker out, so a score must not depend on how many distant ones there are."""
+    branch = Branch(EmbeddingBackend(Encoder(), "raw_cosine", frontend=Cepstra()), Scorer("posterior"))
+    test = torch.tensor([[0.8, 0.6, 0, 0, 0]])
+
+    def own_score(n_speakers):
+        models = Models.without_statistics(torch.eye(5)[:n_speakers])
+        trials = Trials.all_pairs(list("abcde")[:n_speakers], ["test"])
+        return float(branch.score([test], models, trials, LeftOut.nobody(1))[0])
+
+    assert [own_score(3), own_score(5)] == pytest.approx([0.2, 0.2], abs=1e-6)
+    branch.load_state_dict({key: value for key, value in branch.state_dict().items() if key != "frames_per_row"})
+    assert own_score(5) == pytest.approx(0.8 - np.log(np.exp(0.6) + 3), abs=1e-6)

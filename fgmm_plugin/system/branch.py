@@ -22,6 +22,9 @@ ENROL_BATCH = 64
 TEST_BATCH = 256
 # Below this share of all pairs, a batch scores each test against its own models only.
 SPARSE_BELOW = 0.2
+# The posterior sums the other speakers' likelihoods over a test's frames, so the nearest speaker dominates. Were an
+# embedding one frame, all would count alike, and a score would tell more of their number than of the voice.
+FRAMES_PER_EMBEDDING = 200
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Branch(Stateful):
     cohort_models: Tensor  # [N, ...]
     cohort_features: Tensor  # those of all the cohort's utterances, end to end
     cohort_lengths: Tensor  # [utterances]
+    frames_per_row: Tensor  # what a row of features counts as in normalisation
 
     def __init__(self, backend: Backend, scorer: Scorer) -> None:
         super().__init__()
@@ -58,7 +62,12 @@ class Branch(Stateful):
         self.backend = backend
         self.scorer = scorer
         self.declare("cohort_models", "cohort_features", "cohort_lengths")
+        self.register_buffer("frames_per_row", torch.tensor(FRAMES_PER_EMBEDDING if backend.encode else 1))
         self._cohort: Models | None = None
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        state_dict.setdefault(prefix + "frames_per_row", torch.tensor(1))  # a model that lacks it was calibrated so
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     @property
     def frontend(self) -> Extractor:
@@ -193,7 +202,7 @@ class Branch(Stateful):
         normalised = self.scorer(
             scores,
             test_cohort,
-            lengths=torch.tensor([len(utterance) for utterance in utterances]),
+            lengths=int(self.frames_per_row) * torch.tensor([len(utterance) for utterance in utterances]),
             model_statistics=statistics,
             is_absent=left_out.models[:, None] == model_numbers,
         )
