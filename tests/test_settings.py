@@ -82,16 +82,16 @@ def test_each_back_end_and_front_end_is_plain_hyperpyyaml(path):
 
 @pytest.mark.parametrize(("recipe", "size"), [("timit", 10), ("ti46", 32)])
 def test_a_papers_mixture_size_is_not_bests(recipe, size):
-    assert compose(recipe, backend="best").build("ubm").n_components == 256
+    assert compose(recipe, backend="best").build("ubm").n_components == 128
     assert compose(recipe, backend="best", n_components="8").build("ubm").n_components == 8
     assert compose(recipe, backend="ivector").build("estimator").n_components == size
     fused = compose(recipe, backend="gk+best")
-    assert (fused["gk_n_components"], fused["best_n_components"]) == (size, 256)
+    assert (fused["gk_n_components"], fused["best_n_components"]) == (size, 128)
 
 
 def test_a_papers_sweep_of_sizes_is_not_bests():
     names = [entry.name for entry in sweep("ti46", backends="gmm,best,xvector").entries]
-    assert names == ["gmm 32", "gmm 64", "gmm 128", "best 256", "xvector"]
+    assert names == ["gmm 32", "gmm 64", "gmm 128", "best 128", "xvector"]
 
 
 @pytest.mark.parametrize("backend", ["fcm", "gk"])
@@ -192,9 +192,9 @@ def test_an_object_is_changed_in_part_or_replaced_whole(changes, expected):
 
 
 def test_a_nested_setting_changes_one_user_of_a_shared_object():
-    models = from_words("custom --backend best --mel.frontend.vad.range_db 30 --sessions.1.spread 3").build("model")
+    models = from_words("custom --backend best --mel.frontend.vad.range_db 30 --sessions.0.spread 3").build("model")
     assert [model.frontend.vad.range_db for model in models[:2]] == [30, 42]
-    assert [condition.spread for condition in models[1].augment] == [8, 3]
+    assert [condition.spread for condition in models[1].augment] == [3]
 
 
 def test_objects_in_a_one_line_list():
@@ -305,7 +305,7 @@ def test_mistakes_in_a_users_file(written, text, cause):
         ("custom --estimator 3", "must be an object"),
         ("custom --development white:10", "list of objects"),
         ("custom --backend t2_um --k_grid 0.1,x", "must be numbers"),
-        ("custom --backend best --noises.2.spread 1", "list of 2"),
+        ("custom --backend best --development.2.spread 1", "list of 2"),
         ("custom --precision fp16", "need fp32"),
         ("custom --test_only", "always trains"),
         ("custom --data_parallel_backend", "torchrun"),
@@ -380,7 +380,7 @@ def test_swapping_a_saved_files_back_end_keeps_what_was_set_for_all(written):
     assert (type(estimator), estimator.covariance_type, estimator.m) == (FGMM, "diag", None)
     assert (estimator.max_iter, estimator.n_components) == (7, 10)
     best = compose(written(text), backend="best")
-    assert (best["n_components"], best["fusion_shrink"]) == (256, 0.3)
+    assert (best["n_components"], best["fusion_shrink"]) == (128, 0.3)
     back = compose(written(best.text()), backend="gmm")
     assert (back["fusion_shrink"], back.build("features").n_coefficients) == (0.02, 13)
 

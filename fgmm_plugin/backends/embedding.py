@@ -23,6 +23,7 @@ class EmbeddingBackend(Backend):
     lda_dim: see `PLDA`.
     piece_frames: the length that background speech is cut to for the comparer, in the front end's frames.
     window_pieces: a recording longer than this many pieces is encoded in windows, which bounds memory.
+    max_training_pieces: how many pieces the comparer learns from; None is the class's own limit.
     """
 
     max_training_pieces = 200_000
@@ -34,11 +35,15 @@ class EmbeddingBackend(Backend):
         lda_dim: int = 150,
         piece_frames: int = 200,
         window_pieces: int = 15,
+        max_training_pieces: int | None = None,
         **common: Any,
     ) -> None:
         super().__init__(**common)
         check_choice("comparer", comparer, ("cosine", "raw_cosine", "plda"))
         check_range("window_pieces", window_pieces, 1, whole=True)
+        if max_training_pieces is not None:
+            check_range("max_training_pieces", max_training_pieces, 1, whole=True)
+            self.max_training_pieces = max_training_pieces
         self.encoder = encoder
         self.comparer = PLDA(lda_dim) if comparer == "plda" else Cosine(centre=comparer == "cosine")
         self.piece_frames = piece_frames
@@ -74,7 +79,8 @@ class EmbeddingBackend(Backend):
     def _background_embeddings(self, pieces: Sequence[Tensor], training: TrainingSet) -> Tensor:
         """[N, E], from the cache if it has them."""
         processes = training.processes
-        checkpoint = training.checkpoint("embeddings", type(self), self.encoder, self.piece_frames, self.window_pieces)
+        cutting = self.piece_frames, self.window_pieces, self.max_training_pieces
+        checkpoint = training.checkpoint("embeddings", type(self), self.encoder, cutting)
         cached = checkpoint.load() if checkpoint else None
         # No process may write before all have read, or only some would go on to encode.
         processes.wait()

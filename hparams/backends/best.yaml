@@ -1,19 +1,26 @@
-# The most accurate system here that needs no pretrained weights: session-compensated mixtures on several views
-# of the spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
+# The most accurate system here that needs no pretrained weights: mixtures and supervectors on five views of the
+# spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
 
 seed: null  # null is the run's
 
-n_components: 256  # at most
-frames_per_component: 300  # less training speech gives a smaller UBM
+n_components: 128  # at most, in mel; the other views have half as many
+frames_per_component: 300  # less training speech gives mel a smaller UBM
 variance_floor: 0.01  # as a fraction of each feature's variance
 bandwidth: 0.875  # of the band up to half the sample rate; codecs and resamplers cut or bend the rest
-session_rank: 30  # 0 switches session compensation off
+session_rank: 30  # in mel; 0 switches its session compensation off
+vector_rank: 40  # in the supervectors
 fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
 
 gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 42}
-wide_gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 52}
 ubm: !new:fgmm_plugin.GMM
   n_components: !ref <n_components>
+  init_params: kmeans
+  max_iter: 8
+  variance_floor: !ref <variance_floor>
+  random_state: !ref <seed>
+small_ubm: !new:fgmm_plugin.GMM
+  n_components: !ref (<n_components> + 1) // 2
+  init_params: kmeans
   max_iter: 8
   variance_floor: !ref <variance_floor>
   random_state: !ref <seed>
@@ -21,10 +28,8 @@ ubm: !new:fgmm_plugin.GMM
 # Simulated recordings, which stand in for the second session that background speakers lack.
 sessions:
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 1, spread: 8}
-  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 2, spread: 8}
 noises:
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 3, spread: 1, snr: [5, 15]}
-  - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 4, spread: 1, snr: [5, 15]}
 development:
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 5}
   - !new:fgmm_plugin.data.conditions.RandomChannel {copy: 6, spread: 2, snr: [5, 15]}
@@ -39,97 +44,64 @@ mel: !new:fgmm_plugin.backends.SessionBackend  # the spectral envelope
   frames_per_component: !ref <frames_per_component>
   rank: !ref <session_rank>
   augment: !ref <sessions>
+  share: [1.0, 0.8]
 
-harmonic: !new:fgmm_plugin.backends.SessionBackend  # long frames, which resolve the pitch
-  frontend: !new:fgmm_plugin.frontend.Cepstra
-    n_coefficients: 60
-    n_bands: 80
-    frame_ms: 50
-    bandwidth: !ref <bandwidth>
-    vad: !ref <gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
-  augment: !ref <sessions>
-
-brief: !new:fgmm_plugin.backends.SessionBackend  # short frames, which ignore it
+brief: !new:fgmm_plugin.backends.SupervectorBackend  # short frames, which ignore the pitch
   frontend: !new:fgmm_plugin.frontend.Cepstra
     n_coefficients: 20
-    n_bands: 28
-    frame_ms: 12
+    n_bands: 24
+    f_min: 60
+    frame_ms: 16
+    c0: true
+    deltas: 1
     bandwidth: !ref <bandwidth>
-    vad: !ref <wide_gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
+    vad: !ref <gate>
+  estimator: !ref <small_ubm>
+  rank: !ref <vector_rank>
+  window_frames: 170
+  max_training_pieces: 400
   augment: !ref <sessions>
+  share: [1.0, 0.8]
 
-linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies
-  frontend: !new:fgmm_plugin.frontend.Cepstra
-    n_coefficients: 40
-    n_bands: 64
-    scale: linear
-    bandwidth: !ref <bandwidth>
-    vad: !ref <wide_gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
-  augment: !ref <sessions>
-
-narrow: !new:fgmm_plugin.backends.SessionBackend  # the middle band, on which microphones agree best
+shape: !new:fgmm_plugin.backends.SupervectorBackend  # about the recording's own mean, which no fixed filter changes
   frontend: !new:fgmm_plugin.frontend.Cepstra
     n_coefficients: 24
-    n_bands: 32
-    f_min: 200
-    f_max: 3800
-    vad: !ref <gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
-  augment: !ref <sessions>
-
-shape: !new:fgmm_plugin.backends.MixtureBackend  # covariances about the mean, which no fixed filter changes
-  frontend: !new:fgmm_plugin.frontend.Cepstra
-    n_coefficients: 30
-    n_bands: 48
+    n_bands: 28
+    f_min: 60
+    frame_ms: 12
+    c0: true
+    deltas: 1
+    delta_frames: 3
+    even_dynamics: true
     normalise: mean
     bandwidth: !ref <bandwidth>
     vad: !ref <gate>
-  estimator: !new:fgmm_plugin.GMM
-    n_components: 16
-    covariance_type: full
-    max_iter: 8
-    variance_floor: !ref <variance_floor>
-    random_state: !ref <seed>
-  adapt: mv
-  relevance: 100
-  share: [1.0, 0.5]
-
-masked: !new:fgmm_plugin.backends.SessionBackend  # only the spectral peaks
-  frontend: !new:fgmm_plugin.frontend.Cepstra
-    n_coefficients: 30
-    n_bands: 48
-    preemphasis: 0.7
-    mask: !new:fgmm_plugin.frontend.NoiseMask {range_db: 25}
-    bandwidth: !ref <bandwidth>
-    vad: !ref <gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
+  estimator: !ref <small_ubm>
+  rank: !ref <vector_rank>
+  n_spreads: 25
+  limit: 2
+  window_frames: 170
+  max_training_pieces: 400
   augment: !ref <sessions>
+  share: [1.0, 0.8]
 
-noisy: !new:fgmm_plugin.backends.SessionBackend  # the same, enrolled in noise
+masked: !new:fgmm_plugin.backends.SupervectorBackend  # only what stands well above the noise
   frontend: !new:fgmm_plugin.frontend.Cepstra
-    n_coefficients: 24
+    n_coefficients: 20
+    n_bands: 24
+    f_min: 60
+    hop_ms: 12.5
     preemphasis: 0.0
-    mask: !new:fgmm_plugin.frontend.NoiseMask
+    mask: !new:fgmm_plugin.frontend.NoiseMask {range_db: 30}
+    c0: true
+    deltas: 1
     bandwidth: !ref <bandwidth>
     vad: !ref <gate>
-  estimator: !ref <ubm>
-  frames_per_component: !ref <frames_per_component>
-  rank: !ref <session_rank>
+  estimator: !ref <small_ubm>
+  rank: !ref <vector_rank>
+  window_frames: 170
+  max_training_pieces: 400
   augment: !ref <noises>
-  enrol_under: !ref <noises>
   share: [0.5, 2.0]
 
 peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with no compensation
@@ -139,8 +111,9 @@ peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with
     mask: !new:fgmm_plugin.frontend.NoiseMask {floor_db: 17, range_db: 15}
     bandwidth: !ref <bandwidth>
     vad: !ref <gate>
-  estimator: !new:fgmm_plugin.GMM {n_components: 64, max_iter: 8, variance_floor: 0.01, random_state: !ref <seed>}
+  estimator: !ref <small_ubm>
   relevance: 8
-  share: [0.3, 2.0]
+  scoring: linear
+  share: [0.2, 1.3]
 
-model: [!ref <mel>, !ref <harmonic>, !ref <brief>, !ref <linear>, !ref <narrow>, !ref <shape>, !ref <masked>, !ref <noisy>, !ref <peaks>]
+model: [!ref <mel>, !ref <brief>, !ref <shape>, !ref <masked>, !ref <peaks>]
