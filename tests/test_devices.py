@@ -1,6 +1,7 @@
 """What a GPU needs, as far as a CPU can show it: full precision, and tensors on one device."""
 
 import runpy
+import shutil
 import threading
 from operator import attrgetter
 
@@ -23,6 +24,7 @@ from fgmm_plugin.backends import (
     full_precision,
 )
 from fgmm_plugin.backends.networks import Network
+from fgmm_plugin.mixture import type2
 from fgmm_plugin.mixture.precision import full_precision_layers
 from fgmm_plugin.runtime.parallel import ProcessGroup
 
@@ -40,6 +42,7 @@ BACKENDS = {
     "top": lambda: MixtureBackend(GMM(6, max_iter=2), scoring="top"),
     "linear": lambda: MixtureBackend(GMM(6, max_iter=2), scoring="linear"),
     "type-2": lambda: Type2Backend(T2FGMM(6, max_iter=2, uncertainty="variance")),
+    "uncertain means": lambda: Type2Backend(T2FGMM(6, max_iter=2, fuzzy=True), adapt="none"),
     "session": lambda: SessionBackend(GMM(6, max_iter=2), rank=2),
     "i-vector": lambda: EmbeddingBackend(IVector(GMM(6, max_iter=2), rank=3, iterations=1), "plda"),
     "supervector": lambda: SupervectorBackend(GMM(6, max_iter=2), n_blocks=1, n_coarse=3, rank=2),
@@ -187,6 +190,28 @@ def test_a_run_and_its_model_keep_to_their_devices(fgmm, trained, tmp_path, monk
         assert all(map(is_on_gpu, recognizer.mods.buffers()))
         assert recognizer.verify("voice00", say(0)).score > recognizer.verify("voice01", say(0)).score
     assert scores(tmp_path) == pytest.approx(scores(on_cpu), abs=1e-3)
+
+
+def test_batches_with_splits_and_merges_mix_no_devices():
+    x = clusters(17_000).astype("float32")
+    with PretendGPU():
+        assert is_on_gpu(GMM(9, max_iter=1, tol=1, device="cuda").fit(x, warn_at_max_iter=False).mixture_.means)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch needs a C++ compiler to compile for a CPU")
+@pytest.mark.parametrize("has_widths", [False, True])
+def test_the_formula_that_a_gpu_compiles_gives_the_cpu_kernels_bounds(monkeypatch, has_widths):
+    x = torch.from_numpy(clusters(features=7)).float()
+    model = T2FGMM(11, init_params="k-means++", max_iter=0).fit(x)
+    bank = model.interval_bank(model.mixture_[None])
+    monkeypatch.setattr(type2, "COMPILE_FROM_CELLS", 0)
+    monkeypatch.setattr(type2, "MAX_CELLS", 6 * 7 * 1500)
+    # One kernel must serve every size: past a few, torch would stop compiling.
+    for n_frames, stance in [(1500, "default"), (321, "fail_on_recompile")]:
+        features = x[:n_frames].T
+        arguments = bank.table[0], features, features.abs().sqrt() if has_widths else None
+        with torch.compiler.set_stance(stance):
+            torch.testing.assert_close(bank.tensor_distances(*arguments), bank.bounds(*arguments), atol=1e-3, rtol=1e-5)
 
 
 def test_ranks_exchange_statistics_on_the_cpu():

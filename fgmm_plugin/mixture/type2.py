@@ -4,8 +4,9 @@ Equation numbers here are Gayathri's (2017), and z = |x - mean| / sigma in each 
 stays that of the plain Gaussian, so lower <= log-likelihood <= upper.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import torch
@@ -18,6 +19,10 @@ from .product import product
 from .scoring import Bank
 
 K_RANGES = {"mean": (0.0, 3.0), "variance": (0.3, 1.0)}
+# Cells are components x features x frames. Fewer than this do not earn back the seconds that compiling takes.
+COMPILE_FROM_CELLS = 1 << 20
+# At most this many go to one call, which holds them all if torch is told not to compile.
+MAX_CELLS = 1 << 28
 
 
 def interval_ends(z: Any, k: Any) -> tuple[Any, Any]:
@@ -109,18 +114,28 @@ class UncertainMeanBank(IntervalBank):
         return uncertain_mean_distances(table, features, half_widths)
 
     def tensor_distances(self, table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
-        """`bounds`, on any device."""
-        n_features, n_frames = features.shape
-        slopes, intercepts, k, constants = table.split([n_features, n_features, 1, 1], 1)
-        bounds = constants.repeat(2, 1, n_frames)
-        lower, upper = bounds
-        for index, feature in enumerate(features):
-            z = (slopes[:, index, None] * feature - intercepts[:, index, None]).abs_()
-            cell_k = k if half_widths is None else k + slopes[:, index, None] * half_widths[index]
-            far, near = uncertain_mean(z, cell_k)
-            lower -= far
-            upper -= near
-        return bounds
+        """`bounds`, on any device. Compiled, the formula is one kernel that stores no cell."""
+        is_large = len(table) * features.numel() >= COMPILE_FROM_CELLS
+        formula = _compiled_mean_bounds() if is_large else _mean_bounds
+        features = features.contiguous()
+        half_widths = None if half_widths is None else half_widths.contiguous()
+        blocks = table.contiguous().split(max(1, MAX_CELLS // features.numel()))
+        return torch.cat([formula(rows, features, half_widths) for rows in blocks], 1)
+
+
+def _mean_bounds(table: Tensor, features: Tensor, half_widths: Tensor | None) -> Tensor:
+    """`UncertainMeanBank.bounds`, by broadcasting over [N, D, T]."""
+    n_features = len(features)
+    slopes, intercepts, k, constants = table[..., None].split([n_features, n_features, 1, 1], 1)
+    z = (slopes * features - intercepts).abs()
+    far, near = uncertain_mean(z, k if half_widths is None else k + slopes * half_widths)
+    return torch.stack([far.sum(1), near.sum(1)]).neg() + constants[:, 0]
+
+
+@cache
+def _compiled_mean_bounds() -> Callable[..., Tensor]:
+    """Made on first use, since torch's compiler is slow to import."""
+    return torch.compile(_mean_bounds, dynamic=True)
 
 
 BANKS = {"mean": UncertainMeanBank, "variance": UncertainVarianceBank}
