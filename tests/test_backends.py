@@ -123,7 +123,7 @@ def background(**options):
 
 @pytest.mark.parametrize("adapt", ["m", "none"])
 def test_a_back_end_that_stops_early_reports_it_without_a_warning(adapt):
-    backend, speech = MixtureBackend(GMM(12, max_iter=2), adapt), background()
+    backend, speech = MixtureBackend(GMM(12, max_iter=2, tol=1e-9), adapt), background()
     with warnings.catch_warnings(action="error"):
         backend.fit(speech)
         backend.enroll(speech.utterances[:2])

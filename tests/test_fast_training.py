@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 from fgmm_plugin import FCM, FGMM, GMM, T2FGMM, GustafsonKessel, InputError
 from fgmm_plugin.mixture import ConvergenceWarning, Mixture, moments
 from fgmm_plugin.mixture.resizing import merge_down_to
+from fgmm_plugin.mixture.scoring import mean_scores
 from fgmm_plugin.mixture.statistics import Accumulator
 
 pytestmark = [
@@ -40,6 +41,19 @@ def test_the_number_of_threads_changes_no_bit(threads, estimator, kind):
         models.append(estimator(12, kind, max_iter=2).fit(x))
         assert torch.get_num_threads() == count
     assert_same_model(*models, tolerance=0)
+
+
+def test_the_number_of_threads_changes_no_score(threads):
+    x = torch.from_numpy(clusters(9000)).float()
+    model = T2FGMM(64, init_params="k-means++", max_iter=0).fit(x[:1000])
+    many = model.bank(Mixture.stack([model.adapt(part).mixture_ for part in x.split(200)]))
+    found = []
+    for count in (1, 3):
+        threads(count)
+        scores = [model.score_bounds(x), mean_scores(many, x[:1500].split(400)), mean_scores(many, [x[:300]])]
+        found.append([*scores, model.statistics(x.split(3000)).sums, model.score(x)])
+        assert torch.get_num_threads() == count
+    torch.testing.assert_close(*found, atol=0, rtol=0)
 
 
 def test_an_error_in_a_thread_reaches_the_caller_and_leaves_torch_as_it_was(threads):

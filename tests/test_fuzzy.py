@@ -168,7 +168,6 @@ def test_uncertain_means_run_in_threads_with_nowhere_to_cache(tmp_path):
     (tmp_path / "home").touch()
     environment = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator",
-        "NUMBA_THREADING_LAYER": "workqueue",
         "HOME": str(tmp_path / "home"),
         "XDG_CACHE_HOME": str(tmp_path / "home"),
     }

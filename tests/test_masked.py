@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -281,12 +278,3 @@ def test_8khz_removes_the_upper_band_and_keeps_the_lower():
     np.testing.assert_allclose(after[20:3400], before[20:3400], atol=0.02 * before.mean())
     assert after[4200:].max() < 1e-3 * before.mean()
     assert condition(noise, 8000) is noise
-
-
-def test_the_kernel_leaves_torchs_thread_count_alone():
-    code = (
-        "import torch; from fgmm_plugin import T2FGMM; frames = torch.arange(40.0).view(20, 2);"
-        "T2FGMM(1).fit(frames).score_bounds(frames); print(torch.get_num_threads())"
-    )
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "2"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == "1"

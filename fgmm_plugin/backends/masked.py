@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,9 +13,10 @@ from torchaudio.functional import create_dct
 from ..errors import InputError, check_range
 from ..frontend.intervals import IntervalBands
 from ..mixture import T2FGMM
-from ..mixture.intervals import Cells, CellStatistics, IntervalMixture
+from ..mixture.intervals import Cells, IntervalMixture
 from ..mixture.precision import full_precision
 from ..mixture.product import product
+from ..mixture.threads import map_in_threads, own_threads
 from .contract import Backend
 from .mixture import MIN_ADAPTATION_FRAMES, batches
 from .training_set import TrainingSet
@@ -99,16 +101,8 @@ class MaskedBackend(Backend):
     @full_precision
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         ubm = self._interval_ubm()
-        models = []
-        for frames in speakers:
-            statistics = ubm.statistics(frames, self.top, self.temperature)
-            counts = statistics.counts[UPPER]
-            residuals = statistics.residuals[UPPER]
-            # With the speaker's shift integrated out, a cell tells of the channel as if it had fewer frames.
-            discounts = self.relevance / (counts + self.relevance)
-            channel = self._channel(ubm, discounts * counts, discounts * residuals)
-            models.append((residuals - counts * channel) / (counts + self.relevance))
-        return torch.stack(models)
+        with own_threads(self.ubm.device):
+            return torch.stack(list(map_in_threads(partial(self._shifts, ubm), speakers)))
 
     def prepare(self, models: Tensor) -> PreparedShifts:
         shifts = models.to(self.correlations).flatten(1)
@@ -123,7 +117,8 @@ class MaskedBackend(Backend):
         ubm = self._interval_ubm()
         scores: list[list[Tensor]] = [[] for _ in sets]
         for batch in batches(utterances):
-            evidence = [self._evidence(ubm, ubm.statistics(frames, self.top, self.temperature)) for frames in batch]
+            with own_threads(self.ubm.device):
+                evidence = list(map_in_threads(partial(self._evidence, ubm), batch))
             slopes = torch.cat([slopes for slopes, _ in evidence])
             weights = torch.cat([weights for _, weights in evidence])
             for set_scores, models in zip(scores, sets, strict=True):
@@ -173,8 +168,19 @@ class MaskedBackend(Backend):
         factors = torch.linalg.solve(precision, curves @ band_residuals.mT)
         return factors.mT @ curves / ubm.deviations
 
-    def _evidence(self, ubm: IntervalMixture, statistics: CellStatistics) -> tuple[Tensor, Tensor]:
+    def _shifts(self, ubm: IntervalMixture, frames: Tensor) -> Tensor:
+        """A speaker's model, [C, D]."""
+        statistics = ubm.statistics(frames, self.top, self.temperature)
+        counts = statistics.counts[UPPER]
+        residuals = statistics.residuals[UPPER]
+        # With the speaker's shift integrated out, a cell tells of the channel as if it had fewer frames.
+        discounts = self.relevance / (counts + self.relevance)
+        channel = self._channel(ubm, discounts * counts, discounts * residuals)
+        return (residuals - counts * channel) / (counts + self.relevance)
+
+    def _evidence(self, ubm: IntervalMixture, frames: Tensor) -> tuple[Tensor, Tensor]:
         """For each bound, a test's slopes and how far each of them counts, from 0 to 1. Both are [2, C * D]."""
+        statistics = ubm.statistics(frames, self.top, self.temperature)
         counts = statistics.counts
         residuals = statistics.residuals - counts * self._channel(ubm, counts, statistics.residuals)
 

@@ -12,12 +12,13 @@ from torch import Tensor
 from ..errors import InputError, check_range
 from .frames import Frames, as_frames, check_finite, chunks, working_dtype
 from .memberships import Posterior
-from .moments import Basis
+from .moments import Basis, chunk_cells
 from .parameters import Mixture, density_distance
 from .precision import full_precision
 from .scikit_learn import Estimator
 from .scoring import Bank
 from .statistics import Accumulator, Statistics
+from .threads import map_in_threads, own_threads
 from .training import Rule
 from .updates import Constraints, adapt, check_adaptation
 from .weighting import count_frames, weigh, weighted_chunks, with_weights
@@ -27,6 +28,8 @@ from .weighting import count_frames, weigh, weighted_chunks, with_weights
 State = dict[str, Tensor]
 # In standard deviations. Only outliers draw the mean this far from the heaviest component.
 MAX_CENTRE_DISTANCE = 1000
+# On utterances that fill less of a chunk, threads would mostly queue for the interpreter.
+THREADED_FROM_CHUNKS = 0.25
 GAUSSIAN_RULE = Rule(density_distance, Posterior())
 RANDOM_SOURCES = (np.random.RandomState, np.random.Generator)
 
@@ -140,9 +143,15 @@ class FittedMixture(Estimator):
 
     def _total_score(self, frames: Frames, rule: Rule) -> float:
         bank = Bank(rule.distance(self.mixture_[None]), rule.membership, self.centre_, working_dtype(frames))
+
+        def chunk_total(weighted: tuple[Tensor, Tensor | None]) -> Tensor:
+            chunk, weights = weighted
+            return weigh(bank(chunk).double(), weights).sum()
+
         total = self.centre_.new_zeros(())
-        for chunk, weights in weighted_chunks(frames, bank.chunk_length, bank.device):
-            total += weigh(bank(chunk).double(), weights).sum()
+        with own_threads(bank.device):
+            for part in map_in_threads(chunk_total, weighted_chunks(frames, bank.chunk_length, bank.device)):
+                total += part
         check_finite(total)
         return float(total)
 
@@ -228,14 +237,20 @@ class FittedMixture(Estimator):
         """Stacked statistics [U, C, size] of utterances [T, D], under the memberships that training used."""
         rule = self.training_rule()
         basis = Basis.about(self.centre_, self.mixture_.full)
-        accumulators: dict[torch.dtype, Accumulator] = {}
-        statistics = []
-        for frames in utterances:
-            dtype = working_dtype(frames)
-            if dtype not in accumulators:
-                accumulators[dtype] = Accumulator(rule.distance(self.mixture_), rule.membership, basis, dtype)
-            statistics.append(accumulators[dtype](frames))
-        return Statistics.stack(statistics)
+        distance = rule.distance(self.mixture_)
+        utterances = list(utterances)
+        dtypes = {working_dtype(frames) for frames in utterances}
+        accumulators = {dtype: Accumulator(distance, rule.membership, basis, dtype) for dtype in dtypes}
+
+        def accumulate(frames: Frames) -> Statistics:
+            return accumulators[working_dtype(frames)](frames)
+
+        device = basis.origin.device
+        n_cells = len(distance.offsets) * sum(frames.shape[0] for frames in utterances)
+        if n_cells < len(utterances) * THREADED_FROM_CHUNKS * chunk_cells(device):
+            return Statistics.stack(list(map(accumulate, utterances)))
+        with own_threads(device):
+            return Statistics.stack(list(map_in_threads(accumulate, utterances)))
 
     def adapt(self, frames: Any, relevance: float = 16.0, parts: str = "m") -> Self:
         """A copy, MAP-adapted to frames [T, D]. `parts` is "m" (means), "mw", "mv" or "mwv" (weights, variances)."""

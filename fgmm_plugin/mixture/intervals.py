@@ -14,6 +14,7 @@ from torch.nn.functional import one_hot
 from .memberships import LOG2_E
 from .parameters import Mixture, density_distance
 from .precision import full_precision
+from .threads import map_in_threads, own_threads
 from .type2 import UncertainMeanBank, interval_ends
 
 # No cell counts as further from a mean than this many standard deviations, so that a click or a wrong mask does
@@ -78,21 +79,22 @@ class IntervalMixture:
 
     def mean_bounds(self, frames: Tensor) -> Tensor:
         """Cells as frames [T, 4 D] -> the lower and the upper log-likelihood a frame, [2]."""
-        bounds = [self.log_memberships(Cells.of(chunk)).logsumexp(1) for chunk in self._chunks(frames)]
-        return torch.cat(bounds, 1).double().mean(1)
+        with own_threads(self.means.device):
+            bounds = map_in_threads(lambda cells: self.log_memberships(cells).logsumexp(1), self._chunks(frames))
+            return torch.cat(list(bounds), 1).double().mean(1)
 
     @full_precision
     def statistics(self, frames: Tensor, top: int, temperature: float) -> CellStatistics:
         """Of cells as frames [T, 4 D], each frame shared among its `top` components."""
-        n_components, n_features = self.means.shape
-        sums = self.means.new_zeros(n_components, 4, n_features)
-        for chunk in self._chunks(frames):
-            cells = Cells.of(chunk)
-            components, shares = self._share_out(cells, top, temperature)
-            if sums.is_cpu:
-                self._add_compiled(cells, components, shares, sums)
-            else:
-                sums += self.tensor_sums(cells, components, shares)
+        sum_up = self._compiled_sums if self.means.is_cpu else self.tensor_sums
+
+        def of_chunk(cells: Cells) -> Tensor:
+            return sum_up(cells, *self._share_out(cells, top, temperature))
+
+        sums = self._no_sums()
+        with own_threads(self.means.device):
+            for chunk_sums in map_in_threads(of_chunk, self._chunks(frames)):
+                sums += chunk_sums
         return CellStatistics(*sums.transpose(0, 1).contiguous().chunk(2))
 
     def tensor_sums(self, cells: Cells, components: Tensor, shares: Tensor) -> Tensor:
@@ -110,9 +112,14 @@ class IntervalMixture:
         is_assigned = one_hot(components.flatten(), len(self.means)).to(terms)
         return torch.tensordot(is_assigned.T, terms, 1)
 
-    def _add_compiled(self, cells: Cells, components: Tensor, shares: Tensor, sums: Tensor) -> None:
+    def _no_sums(self) -> Tensor:
+        n_components, n_features = self.means.shape
+        return self.means.new_zeros(n_components, 4, n_features)
+
+    def _compiled_sums(self, cells: Cells, components: Tensor, shares: Tensor) -> Tensor:
         from .kernels import add_cell_statistics  # Numba is slow to import
 
+        sums = self._no_sums()
         add_cell_statistics(
             (cells.centres.numpy(), cells.half_widths.numpy(), cells.heard.contiguous().numpy()),
             components.numpy(),
@@ -122,9 +129,10 @@ class IntervalMixture:
             np.float32(MAX_RESIDUAL),
             sums.numpy(),
         )
+        return sums
 
-    def _chunks(self, frames: Tensor) -> tuple[Tensor, ...]:
-        return frames.to(self.means).contiguous().split(CHUNK_FRAMES)
+    def _chunks(self, frames: Tensor) -> list[Cells]:
+        return [Cells.of(chunk) for chunk in frames.to(self.means).contiguous().split(CHUNK_FRAMES)]
 
     def _share_out(self, cells: Cells, top: int, temperature: float) -> tuple[Tensor, Tensor]:
         """Each frame's best components by upper membership, and their responsibilities, both [T, top]."""

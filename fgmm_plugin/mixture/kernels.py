@@ -1,13 +1,11 @@
-"""The compiled loops for uncertain means, whose distances are not a matrix product."""
+"""The CPU's compiled loops for uncertain means, whose distances are not a matrix product."""
 
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
-import torch
 from numba.extending import register_jitable
 from torch import Tensor
 
@@ -15,8 +13,6 @@ from .type2 import interval_ends, uncertain_mean
 
 register_jitable(inline="always")(interval_ends)
 _uncertain_mean = numba.njit(uncertain_mean, inline="always")
-# Numba's `workqueue` threading layer aborts the process if two threads enter a parallel loop at once.
-_ONE_CALLER = threading.Lock()
 
 
 @numba.njit(fastmath=True)
@@ -55,16 +51,17 @@ def _subtract_squares(
 
 
 def _compile(function: Callable[..., None], **options: Any) -> Callable[..., None]:
+    """Without the interpreter's lock, so that each thread can run the loop on a chunk of its own."""
     try:
-        return numba.njit(function, fastmath=True, cache=True, **options)
+        return numba.njit(function, fastmath=True, nogil=True, cache=True, **options)
     except RuntimeError:  # no folder can be written to, so each process compiles afresh
-        return numba.njit(function, fastmath=True, **options)
+        return numba.njit(function, fastmath=True, nogil=True, **options)
 
 
-@partial(_compile, parallel=True)
+@_compile
 def _fill_bounds(table: np.ndarray, features: np.ndarray, half_widths: np.ndarray | None, bounds: np.ndarray) -> None:
     n_features, n_frames = features.shape
-    for component in numba.prange(len(table)):
+    for component in range(len(table)):
         row = table[component]
         constant = row[-1]
         lower = bounds[0, component]
@@ -82,15 +79,8 @@ def _fill_bounds(table: np.ndarray, features: np.ndarray, half_widths: np.ndarra
 def uncertain_mean_distances(table: Tensor, features: Tensor, half_widths: Tensor | None = None) -> Tensor:
     """`UncertainMeanBank.bounds` for the CPU: [N, columns] and [D, T] -> [2, N, T]."""
     bounds = table.new_empty(2, len(table), features.shape[1])
-    torch_threads = torch.get_num_threads()
-    n_threads = min(torch_threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     widths = None if half_widths is None else half_widths.contiguous().numpy()
-    with _ONE_CALLER:
-        numba.set_num_threads(n_threads)
-        # Starting Numba's pool gives OpenMP, which torch shares, every core.
-        if torch.get_num_threads() != torch_threads:
-            torch.set_num_threads(torch_threads)
-        _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), widths, bounds.numpy())
+    _fill_bounds(table.contiguous().numpy(), features.contiguous().numpy(), widths, bounds.numpy())
     return bounds
 
 

@@ -12,6 +12,7 @@ from .moments import Basis, chunk_cells, chunk_length
 from .parameters import Distance
 from .precision import full_precision
 from .product import ONEDNN_ALIGNMENT, product
+from .threads import map_in_threads, own_threads
 
 # Pairs of a frame and a component to score at once. With fewer, each component gets too small a product.
 SHORTLIST_PAIRS = 1 << 16
@@ -62,19 +63,21 @@ class Bank:
             padding = frames[-1:].expand(-n_frames % ONEDNN_ALIGNMENT, -1)
             frames = torch.cat([frames, padding])
         moments = self.basis.expand(frames, self.dtype)
-        costs = moments.new_empty(self.n_bounds, self.n_models, len(frames))
+
+        def costs_of(models: Tensor) -> Tensor:
+            bounds = self.distances(models.flatten(0, 1), moments)
+            return torch.stack([self.membership.cost(bound.view(len(models), -1, len(frames))) for bound in bounds])
+
         models_at_once = max(1, chunk_cells(frames.device) // (self.n_components * len(frames)))
-        for first in range(0, self.n_models, models_at_once):
-            models = slice(first, first + models_at_once)
-            for bound, distances in enumerate(self.distances(self.table[models].flatten(0, 1), moments)):
-                costs[bound, models] = self.membership.cost(distances.view(-1, self.n_components, len(frames)))
+        costs = torch.cat(list(map_in_threads(costs_of, self.table.split(models_at_once))), 1)
         return costs[..., :n_frames].neg_()
 
     def frame_scores(self, frames: Frames) -> Tensor:
         """Any number of frames [T, D] -> scores [B, M, T]."""
         if frames.shape[0] == 0:
             return self.table.new_empty(self.n_bounds, self.n_models, 0)
-        return torch.cat([self(chunk) for chunk in chunks(frames, self.chunk_length, self.device)], -1)
+        with own_threads(self.device):
+            return torch.cat(list(map_in_threads(self, chunks(frames, self.chunk_length, self.device))), -1)
 
     @full_precision
     def best_components(self, frames: Tensor, count: int) -> Tensor:
@@ -118,16 +121,20 @@ class Bank:
 def mean_scores(bank: Bank, utterances: Iterable[Tensor], ubm: Bank | None = None, top: int = 0) -> Tensor:
     """Each utterance's mean frame score, [U, M, B]. Given a `ubm`, over its `top` best components for each frame."""
     length = bank.chunk_length if ubm is None else max(SHORTLIST_MIN_FRAMES, SHORTLIST_PAIRS // top)
-    totals: dict[int, Tensor] = {}
-    n_frames: Counter[int] = Counter()
-    for pieces in _pack(utterances, length):
+
+    def score_chunk(pieces: dict[int, Tensor]) -> dict[int, Tensor]:
         frames = torch.cat(list(pieces.values())).to(bank.device)
         scores = bank(frames) if ubm is None else bank.shortlisted(frames, ubm.best_components(frames, top))
-        lengths = [len(piece) for piece in pieces.values()]
-        for utterance, piece_scores in zip(pieces, scores.split(lengths, -1), strict=True):
-            total = piece_scores.sum(-1).double()
-            totals[utterance] = totals[utterance] + total if utterance in totals else total
-            n_frames[utterance] += piece_scores.shape[-1]
+        return dict(zip(pieces, scores.split([len(piece) for piece in pieces.values()], -1), strict=True))
+
+    totals: dict[int, Tensor] = {}
+    n_frames: Counter[int] = Counter()
+    with own_threads(bank.device):
+        for scores_by_utterance in map_in_threads(score_chunk, _pack(utterances, length)):
+            for utterance, scores in scores_by_utterance.items():
+                total = scores.sum(-1).double()
+                totals[utterance] = totals[utterance] + total if utterance in totals else total
+                n_frames[utterance] += scores.shape[-1]
     divisors = torch.tensor(list(n_frames.values()), device=bank.device)
     return torch.stack(list(totals.values())).mT / divisors[:, None, None]
 

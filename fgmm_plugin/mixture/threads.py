@@ -20,9 +20,14 @@ Result = TypeVar("Result")
 ITEMS_PER_THREAD = 2
 
 
+def _set_up_thread() -> None:
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+
+
 class _Pool(ThreadPoolExecutor):
     def __init__(self, n_threads: int) -> None:
-        super().__init__(n_threads, initializer=torch.set_num_threads, initargs=(1,))
+        super().__init__(n_threads, initializer=_set_up_thread)
         self.capacity = ITEMS_PER_THREAD * n_threads
 
 

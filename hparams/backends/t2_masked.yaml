@@ -11,6 +11,7 @@ intervals: true  # false takes every cell as a point, after the same noise subtr
 
 n_components: 512  # at most
 frames_per_component: 100  # less training speech gives a smaller UBM
+init_params: kmeans
 max_iter: 8
 variance_floor: 0.01  # as a fraction of each feature's variance
 fuzzy: false  # true trains the UBM as an FGMM
@@ -35,6 +36,7 @@ cells: !new:fgmm_plugin.frontend.IntervalBands
 
 estimator: !new:fgmm_plugin.T2FGMM
   n_components: !ref <n_components>
+  init_params: !ref <init_params>
   max_iter: !ref <max_iter>
   variance_floor: !ref <variance_floor>
   fuzzy: !ref <fuzzy>
