@@ -14,7 +14,7 @@ from .figures import COLUMN_WIDTH, legend, legend_below, panels, print_panels, s
 
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])  # in percent
 DET_POINTS = 400
-MARKERS_A_CURVE = 4
+MARKERS_A_CURVE = 6
 SMALL_PANEL = (3.2, 2.3)
 
 
@@ -23,17 +23,17 @@ def det(groups: Mapping[str, Mapping[SystemName, Sequence[Scores]]]) -> Figure:
     figure, axes = print_panels(len(groups), COLUMN_WIDTH, columns=2)
     systems = list(dict.fromkeys(system for group in groups.values() for system in group))
     for panel, (heading, group) in zip(axes, groups.items(), strict=True):
-        limits = _det_limits([runs[0] for runs in group.values()])
+        limits, miss_limits = _det_limits([runs[0] for runs in group.values()])
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_ticks(ndtri(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
+        panel.set(xlim=limits, ylim=miss_limits, xlabel="False accepts (%)", ylabel="Misses (%)")
         for system, runs in group.items():
             eer = float(np.mean([scores.ranking.tally.eer()[0] for scores in runs]))
             # The panels share a legend, so only one panel's figures can stand in it.
-            name = system_label(system) + (f" ({100 * eer:.2f}%)" if len(groups) == 1 else "")
-            _draw_det_curve(panel, runs, eer, limits, name, systems.index(system), len(systems))
+            name = system_label(system) + (f" (EER {100 * eer:.2f}%)" if len(groups) == 1 else "")
+            _draw_det_curve(panel, runs, eer, name, systems.index(system), len(systems))
         panel.axline((0, 0), slope=1, color="0.7", linewidth=0.6, zorder=0)
-        panel.plot([], [], "ko", markersize=4, label="filled: EER" + (" (in brackets)" if len(groups) == 1 else ""))
-        for axis in (panel.xaxis, panel.yaxis):
-            axis.set_ticks(ndtri(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
-        panel.set(xlim=limits, ylim=limits, xlabel="False accepts (%)", ylabel="Misses (%)")
+        panel.plot([], [], "ko", markersize=4, label="Filled markers: EER")
         set_heading(panel, heading)
         panel.grid(color="0.92", linewidth=0.5)
         panel.set_axisbelow(True)
@@ -41,29 +41,28 @@ def det(groups: Mapping[str, Mapping[SystemName, Sequence[Scores]]]) -> Figure:
     return figure
 
 
-def _draw_det_curve(
-    panel: Axes, runs: Sequence[Scores], eer: float, limits: tuple[float, float], name: str, number: int, count: int
-) -> None:
+def _draw_det_curve(panel: Axes, runs: Sequence[Scores], eer: float, name: str, number: int, count: int) -> None:
     """The curve of this `number`, among `count`. Its markers are its own, so they show where curves coincide."""
-    false_accept_probits = np.linspace(*limits, DET_POINTS)
+    false_accept_probits = np.linspace(*panel.get_xlim(), DET_POINTS)
     misses = _mean_miss_rates(runs, ndtr(false_accept_probits))
     miss_probits = ndtri(misses.clip(1e-6, 1 - 1e-6))
     step = DET_POINTS // MARKERS_A_CURVE
     first_marker = int(step * (number + 0.5) / count)
     look = style(number)
     panel.plot(false_accept_probits, miss_probits, label=name, markevery=(first_marker, step), **look)
-    # An EER too low for the axes is marked in their corner.
-    place = max(ndtri(eer), limits[0])
+    # An EER beyond the axes is marked where the diagonal leaves them.
+    place = np.clip(ndtri(eer), max(panel.get_xlim()[0], panel.get_ylim()[0]), panel.get_ylim()[1])
     filled: dict[str, Any] = look | {"markerfacecolor": look["color"], "markersize": 5, "linestyle": ""}
-    panel.plot(place, place, zorder=3, clip_on=place > limits[1], **filled)
+    panel.plot(place, place, zorder=3, clip_on=False, **filled)
 
 
-def _det_limits(systems: Sequence[Scores]) -> tuple[float, float]:
-    """As probits: from about one false accept, to a rate that shows the worst system's curve."""
-    lowest_rate = np.clip(1 / len(systems[0].ranking.nontargets), 1e-4, 4e-3)
+def _det_limits(systems: Sequence[Scores]) -> list[tuple[float, float]]:
+    """For false accepts and for misses, as probits: from about one error, to a rate that shows the worst curve."""
+    ranking = systems[0].ranking
+    lowest_rates = np.clip([1 / len(ranking.nontargets), 1 / len(ranking.targets)], 1e-4, 4e-3)
     worst_eer, _ = max(scores.ranking.tally.eer() for scores in systems)
     highest_rate = 0.85 if worst_eer > 0.12 else 0.55
-    return ndtri(lowest_rate), ndtri(highest_rate)
+    return [(ndtri(lowest_rate), ndtri(highest_rate)) for lowest_rate in lowest_rates]
 
 
 def _mean_miss_rates(runs: Sequence[Scores], false_accept_rates: np.ndarray) -> np.ndarray:
