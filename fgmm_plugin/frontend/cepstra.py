@@ -90,7 +90,7 @@ class Cepstra:
         log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
         features = [self._static(log_energies, keep)]
         for _ in range(self.deltas):
-            features.append(F.compute_deltas(features[-1].T, self.delta_frames).T)
+            features.append(_slopes(features[-1], self.delta_frames))
         window = round(1000 * self.normalise_seconds / self.hop_ms)
         kept = normalised(torch.cat(features, 1)[keep], self.normalise, window)
         return with_even_dynamics(kept) if self.even_dynamics else kept
@@ -137,6 +137,18 @@ class Cepstra:
         torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
         padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
         return padded.mul_(_padded_window(grid))
+
+
+def _slopes(features: Tensor, n_frames: int) -> Tensor:
+    """Least-squares slopes over `n_frames`, [T, D]: torchaudio's deltas, without its new kernel for each length."""
+    reach = n_frames // 2
+    padded = torch.cat([features[:1].expand(reach, -1), features, features[-1:].expand(reach, -1)])
+    offsets = range(-reach, reach + 1)
+    sum_of_squares = sum(offset**2 for offset in offsets)
+    slopes = torch.zeros_like(features)
+    for start, offset in enumerate(offsets):
+        slopes.add_(padded[start : start + len(features)], alpha=offset / sum_of_squares)
+    return slopes
 
 
 @lru_cache(maxsize=64)
