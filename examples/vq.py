@@ -30,7 +30,7 @@ class Codebooks(Backend):
         codebooks = []
         for frames in speakers:
             # With no EM iterations, the mixture's means are those of its k-means initialisation.
-            kmeans = GMM(self.size, max_iter=0).fit(self.standardise(frames))
+            kmeans = GMM(self.size, max_iter=0, init_params="kmeans").fit(self.standardise(frames))
             codebooks.append(kmeans.mixture_.means.float())
         return torch.stack(codebooks)
 

@@ -39,3 +39,12 @@ def test_the_first_enrolment_does_each_thing_once(fgmm, tmp_path, monkeypatch):
     fgmm("enroll", tmp_path / "voices", "ana", write(tmp_path / "ana.wav", say(0))).ok()
     assert sorted(calls) == sorted(name for _, name in steps)
     assert fgmm("speakers", tmp_path / "voices", "--json").json() == ["ana"]
+
+
+def test_slips_in_typing_an_enrolment_are_named(fgmm, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    files = [write(tmp_path / f"ana/{take}.wav", say(0, 4, take=take)) for take in range(2)]
+    fgmm("enroll", tmp_path / "voices", *files).refused("where the speaker's name belongs")
+    assert not (tmp_path / "voices").exists()
+    assert "beside 'voice00'" in fgmm("enroll", model, "Voice00", "~/ana").ok().err
+    assert fgmm("verify", model, "voice00", "~/ana/0.wav", "--false-accept-rate", 0.1, "--json").json()

@@ -45,12 +45,12 @@ def declare(commands: Commands) -> None:
 
     parser = _add_model_command(commands, identify, "name the speaker of each recording, or say unknown")
     parser.add_argument("audio", nargs="+", help="recordings, or folders of them")
-    parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
+    parser.add_argument("--closed_set", "--closed-set", action="store_true", help="never answer unknown")
     _add_decision_options(parser)
 
     parser = _add_model_command(commands, timeline, "say which enrolled speaker talks when, as RTTM")
     parser.add_argument("audio")
-    parser.add_argument("--closed_set", action="store_true", help="never answer unknown")
+    parser.add_argument("--closed_set", "--closed-set", action="store_true", help="never answer unknown")
     _add_decision_options(parser)
 
     parser = commands.add(embed, "export a vector for each recording")
@@ -79,7 +79,9 @@ def _add_loading_options(parser: Parser) -> None:
 
 
 def _add_decision_options(parser: Parser) -> None:
-    parser.add_argument("--false_accept_rate", type=float, help="a fraction (default: the model's)")
+    parser.add_argument(
+        "--false_accept_rate", "--false-accept-rate", type=float, help="a fraction (default: the model's)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -99,6 +101,7 @@ def enroll(options: Namespace) -> None:
     from ..inference.ready_folder import is_vacant
     from ..inference.results import ENOUGH_SECONDS
 
+    _check_is_no_recording(options.speaker)
     folder = options.model.expanduser()
     is_new = is_vacant(folder)
     if is_new or options.ready:
@@ -106,7 +109,9 @@ def enroll(options: Namespace) -> None:
         recognizer = recognizer_class.ready(None if is_new else folder, options.ready, options.device)
     else:
         recognizer = _open(options)
-    adds_audio = clean_name(options.speaker) in recognizer.speakers and not options.replace
+    name = clean_name(options.speaker)
+    enrolled = recognizer.speakers
+    adds_audio = name in enrolled and not options.replace
     speech = recognizer.enroll(options.speaker, options.audio, replace=options.replace)
 
     if is_new:
@@ -119,6 +124,9 @@ def enroll(options: Namespace) -> None:
             enroll(options)
             return
         print(f"Made {options.model} from the {options.ready or 'ready'} model.")
+    for other in enrolled:
+        if name not in enrolled and other.casefold() == name.casefold():
+            logger.warning("%r is a new speaker, beside %r; names are case-sensitive", name, other)
     found = f"{speech.seconds:.1f} s of speech"
     if adds_audio:
         print(f"Added audio to {options.speaker}: {found}, {speech.total_seconds:.1f} s in all.")
@@ -205,6 +213,14 @@ def speakers(options: Namespace) -> None:
 def remove(options: Namespace) -> None:
     _open(options).remove(options.speaker)
     print(f"Removed {options.speaker}.")
+
+
+def _check_is_no_recording(speaker: str) -> None:
+    """`fgmm enroll voices ana*.wav` would otherwise take the first file for the name."""
+    from ..data.audio import SUFFIXES
+
+    if Path(speaker).suffix.lower() in SUFFIXES and Path(speaker).is_file():
+        raise InputError(f"{speaker}: a recording stands where the speaker's name belongs; give FOLDER SPEAKER AUDIO")
 
 
 def _open(options: Namespace) -> "Recognizer":

@@ -74,7 +74,7 @@ def as_clips(given: Any, rate: int) -> tuple[list[Clip], bool]:
     clips = []
     for index, item in enumerate(items):
         if _is_folder(item):
-            clips += [_clip(path, "", rate) for path in folders.expand([item])]
+            clips += [_clip(path, "", rate) for path in folders.expand([_path(item)])]
         else:
             clips.append(_clip(item, f"waveform {index}", rate))
     if not clips:
@@ -95,7 +95,12 @@ def _is_path(item: Any) -> bool:
 
 
 def _is_folder(item: Any) -> bool:
-    return _is_path(item) and os.path.isdir(item)  # noqa: PTH112 (Path("") would be the working folder)
+    return _is_path(item) and item != "" and _path(item).is_dir()  # Path("") is the working folder
+
+
+def _path(item: Any) -> Path:
+    """A file may itself be called ~something, which `Path.expanduser` would refuse."""
+    return Path(os.path.expanduser(item))  # noqa: PTH111
 
 
 def _is_array(item: Any) -> bool:
@@ -123,7 +128,7 @@ def _is_batch(given: Any) -> bool:
 
 def _clip(item: Any, name: str, rate: int) -> Clip:
     if _is_path(item):
-        return Clip(os.fspath(item), Path(item), rate)
+        return Clip(os.fspath(item), _path(item), rate)
     if _is_encoded(item):
         file_name = getattr(item, "name", None)
         name = file_name if isinstance(file_name, str) else name.replace("waveform", "audio file")

@@ -262,7 +262,7 @@ def _write_names(path: Path, names: Iterable[str]) -> None:
 
 def _system_identity(metadata: dict[str, Any]) -> str:
     checksums = [metadata["checksums"][name] for name in SYSTEM_FILES]
-    return _text_digest(json.dumps([*checksums, metadata["sample_rate"]]))
+    return _text_digest(json.dumps([*checksums, int(metadata["sample_rate"])]))
 
 
 def _speakers_digest(path: Path, format_version: int) -> str:
