@@ -1,6 +1,8 @@
 """Enrolling, verifying and identifying with a trained system. It does without SpeechBrain, which is slow to load."""
 
 import logging
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +17,7 @@ from ..frontend.speech import Waveforms
 from ..runtime.devices import find_device
 from ..system import Gallery, Safeguards, Speaker, System
 from ..system.ready_made import READY_MODELS, ready_system
+from ..system.safeguards.safeguards import MAX_RATE
 from ..system.speakers import EnrolledInMemory
 from ..system.summary import summarise_ready_made
 from .enrolment import make_speaker, speech_seconds
@@ -25,7 +28,7 @@ from .ready_folder import check_holds, create_ready_folder, is_vacant
 from .results import Batch, EnrolledSpeech, Identification, Interval, PairVerification, Turn, Verification
 from .roster import Roster
 from .search import Search, score_all
-from .timeline import find_stretches, join_turns, speech_cells
+from .timeline import Span, find_stretches, join_alike, join_turns, pieces_of, speech_cells
 from .vectors import embed
 
 logger = logging.getLogger(__name__)
@@ -34,6 +37,8 @@ logger = logging.getLogger(__name__)
 UNNAMED = ""
 # Turns are found with a lenient threshold, since a window is short. Each is then decided whole, at the stated rate.
 TURN_FINDING_RATE = 0.2
+# A piece that would pass for a speaker at this many times that rate is decided with its neighbours that do.
+JOINING_LENIENCY = 2
 WINDOWS_AT_ONCE = 256
 
 
@@ -195,23 +200,33 @@ class Recognizer:
         whole = self._hearing.without_beeps(self._hearing.decode(clip))
         [waveform] = whole.waveforms
         lenient_threshold = system.calibration.threshold(TURN_FINDING_RATE)
+        stated_rate = false_accept_rate or system.calibration.false_accept_rate
+        joining_threshold = system.calibration.threshold(min(JOINING_LENIENCY * stated_rate, MAX_RATE))
         cells = speech_cells(waveform, rate)
         if not cells:
             raise InputError(f"{clip.name}: not speech, or too little of it to be heard")
         self._hearing.check_can_judge(clip, whole)
 
-        scores = []
-        for first in range(0, len(cells), WINDOWS_AT_ONCE):
-            windows = [cell.window.of(waveform, rate) for cell in cells[first : first + WINDOWS_AT_ONCE]]
-            scores.append(self._scores(Waveforms(windows, rate), gallery))
-        margins = torch.cat(scores) - lenient_threshold
+        def score(spans: Sequence[Span]) -> Tensor:
+            scores = []
+            for first in range(0, len(spans), WINDOWS_AT_ONCE):
+                windows = [span.of(waveform, rate) for span in spans[first : first + WINDOWS_AT_ONCE]]
+                scores.append(self._scores(Waveforms(windows, rate), gallery))
+            return torch.cat(scores)
+
+        def name(span: Span) -> str | None:
+            speech = Waveforms([span.of(waveform, rate)], rate)
+            if not self._hearing.can_score(speech):
+                return None
+            return self._identify(speech, search, false_accept_rate, closed_set).speaker
 
         turns = []
-        for span in find_stretches(cells, margins):
-            speech = Waveforms([span.of(waveform, rate)], rate)
-            can_score = self._hearing.can_score(speech)
-            speaker = self._identify(speech, search, false_accept_rate, closed_set).speaker if can_score else None
-            turns.append(Turn(round(span.start, 3), round(span.end, 3), speaker))
+        for stretch in find_stretches(cells, score([cell.window for cell in cells]) - lenient_threshold):
+            pieces = pieces_of(stretch)
+            spans = join_alike(pieces, score(pieces) - joining_threshold) if len(pieces) > 1 else pieces
+            for speaker, group in groupby(spans, name):
+                alike = list(group)
+                turns.append(Turn(round(alike[0].start, 3), round(alike[-1].end, 3), speaker))
         return join_turns(turns)
 
     @measuring_once()

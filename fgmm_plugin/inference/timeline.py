@@ -24,6 +24,9 @@ CHANGE_COST_AT_PAUSE = 1.5
 # two labels, whose margins scatter about these levels.
 MARGIN_LEVELS = (1.5, 4.5)
 MARGIN_VARIANCE = 1.5
+# Windows can miss a change, and a stretch of several voices would take the name of the one that fills most of it. So
+# it is heard again in pieces, which are long enough to tell.
+PIECE_SECONDS = 3.0
 # A longer pause ends a turn.
 MAX_PAUSE_SECONDS = 1.0
 
@@ -56,7 +59,7 @@ def speech_cells(waveform: np.ndarray, rate: int) -> list[Cell]:
     return cells
 
 
-def find_stretches(cells: Sequence[Cell], margins: Tensor) -> list[Span]:
+def find_stretches(cells: Sequence[Cell], margins: Tensor) -> list[list[Cell]]:
     """margins: [cells, speakers], how far each window's score lies above that of a voice which is nobody's."""
     # The log-likelihood ratios of Gaussians about each level, against nobody's about 0.
     ratios = torch.cat([level * (margins - level / 2) / MARGIN_VARIANCE for level in MARGIN_LEVELS], 1)
@@ -67,13 +70,31 @@ def find_stretches(cells: Sequence[Cell], margins: Tensor) -> list[Span]:
     costs = [CHANGE_COST_AT_PAUSE if pause > 0 else CHANGE_COST for pause in pauses]
     labels = best_path((with_nobody * shares[:, None]).numpy(), costs)
 
-    stretches = [Span(cells[0].start, cells[0].end)]
+    stretches = [[cells[0]]]
     for cell, pause, is_change in zip(cells[1:], pauses, np.diff(labels) != 0, strict=True):
         if is_change or pause > MAX_PAUSE_SECONDS:
-            stretches.append(Span(cell.start, cell.end))
+            stretches.append([cell])
         else:
-            stretches[-1] = Span(stretches[-1].start, cell.end)
+            stretches[-1].append(cell)
     return stretches
+
+
+def pieces_of(stretch: Sequence[Cell]) -> list[Span]:
+    """Parts of about `PIECE_SECONDS`."""
+    count = max(1, round(len(stretch) * CELL_SECONDS / PIECE_SECONDS))
+    parts = np.array_split(np.arange(len(stretch)), count)
+    return [Span(stretch[part[0]].start, stretch[part[-1]].end) for part in parts]
+
+
+def join_alike(pieces: Sequence[Span], margins: Tensor) -> list[Span]:
+    """Join the neighbours that point to one speaker. `margins` [pieces, speakers] are positive for those."""
+    best_margins, nearest = margins.nan_to_num(-torch.inf).max(1)
+    spans = [pieces[0]]
+    for index, piece in enumerate(pieces[1:], 1):
+        if nearest[index] == nearest[index - 1] and min(best_margins[index - 1 : index + 1]) > 0:
+            piece = Span(spans.pop().start, piece.end)
+        spans.append(piece)
+    return spans
 
 
 def join_turns(turns: Sequence[Turn]) -> list[Turn]:
