@@ -175,3 +175,11 @@ def test_a_module_hears_its_own_rate_and_a_wrong_shape_is_named():
     assert len(frames) == pytest.approx(len(UTTERANCES[1]) / 160, abs=2)
     with pytest.raises(InputError, match=r"Identity must give \[batch, frames, features\]"):
         as_extractor(torch.nn.Identity())(UTTERANCES[1], 16000)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_network_is_a_front_end():
+    traced = torch.jit.trace(torch.nn.Unflatten(1, (-1, 100)), torch.zeros(1, 4000))
+    waveform = UTTERANCES[0][:16000]
+    assert isinstance(as_extractor(traced), ModuleFeatures)
+    assert torch.equal(ModuleFeatures(traced, as_recorded=True)(waveform, 16000), waveform.view(-1, 100))

@@ -32,12 +32,11 @@ class ModuleFeatures(torch.nn.Module):
         as_recorded: bool = False,
     ) -> None:
         super().__init__()
-        self.module = module.eval().requires_grad_(False)
+        self.module = module.eval()
         self.sample_rate = sample_rate or _stated_rate(module)
         self.subtract_mean = subtract_mean
         self.as_recorded = as_recorded
-        second = _second_argument(module)
-        self.needs_lengths = second is not None and second.default is second.empty
+        _, self.needs_lengths = _second_argument(module)
 
     @torch.no_grad()
     def forward(self, waveform: Tensor, rate: int) -> Tensor:
@@ -74,18 +73,21 @@ def as_extractor(frontend: Any) -> Callable[[Tensor, int], Tensor] | None:
     """Wrap a module unless it is a front end already: one that takes a waveform and its rate."""
     if not isinstance(frontend, torch.nn.Module):
         return frontend
-    second = _second_argument(frontend)
-    if second is None:
-        return ModuleFeatures(frontend)
-    is_needed = second.default is second.empty
-    takes_rate = second.name in RATE_ARGUMENTS or (is_needed and "len" not in second.name)
+    name, is_needed = _second_argument(frontend)
+    takes_rate = name in RATE_ARGUMENTS or (is_needed and "len" not in name)
     return frontend if takes_rate else ModuleFeatures(frontend)
 
 
-def _second_argument(module: torch.nn.Module) -> inspect.Parameter | None:
-    parameters = inspect.signature(module.forward).parameters.values()
-    named = [parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
-    return named[1] if len(named) > 1 else None
+def _second_argument(module: torch.nn.Module) -> tuple[str, bool]:
+    """Its name, if `forward` has one, and whether it must be given."""
+    if isinstance(module, torch.jit.ScriptModule):
+        _self, *arguments = module.forward.schema.arguments
+        found = [(argument.name, not argument.has_default_value()) for argument in arguments]
+    else:
+        parameters = inspect.signature(module.forward).parameters.values()
+        named = [parameter for parameter in parameters if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+        found = [(parameter.name, parameter.default is parameter.empty) for parameter in named]
+    return found[1] if len(found) > 1 else ("", False)
 
 
 def _stated_rate(module: torch.nn.Module) -> int:
