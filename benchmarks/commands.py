@@ -28,8 +28,8 @@ def fgmm(*arguments):
     return fastest(lambda: python("-m", "fgmm_plugin", *arguments))
 
 
-def our_recipe(data, output):
-    seconds, _ = fgmm("run", "librispeech/test", "--data_folder", data, "--output_folder", output)
+def our_recipe(data, output, backend="gmm"):
+    seconds, _ = fgmm("run", "librispeech/test", "--data_folder", data, "--output_folder", output, "--backend", backend)
     return seconds, json.loads(Path(output, "results.json").read_text())["eer"]
 
 
@@ -52,14 +52,9 @@ def warm_call(model, method):
 
 
 def speech(options):
-    """Two recordings of one speaker, 10 s each: from LibriSpeech if it is given, and otherwise synthetic."""
-    if options.librispeech:
-        reader = min(Path(options.librispeech).glob("test-clean/*/"))
-        samples = np.concatenate([soundfile.read(path)[0] for path in sorted(reader.glob("*/*.flac"))[:8]])
-    else:
-        from fgmm_plugin.data.synthetic import Voice
-
-        samples = Voice.number(0).say(20, RATE, np.random.default_rng(0))
+    """Two recordings of one speaker, 10 s each."""
+    reader = min(options.librispeech.glob("test-clean/*/"))
+    samples = np.concatenate([soundfile.read(path)[0] for path in sorted(reader.glob("*/*.flac"))[:8]])
     return samples[: 20 * RATE].astype(np.float32).reshape(2, -1)
 
 
@@ -137,19 +132,12 @@ def write_hour(folder):
 
 def recipes(options):
     with tempfile.TemporaryDirectory() as name:
-        if options.librispeech:
-            contestants = {"ours": our_recipe, "SpeechBrain + scikit-learn": sklearn_recipe}
-            ours = race(
-                "Whole process, LibriSpeech", contestants, (options.librispeech, name), lambda _, eer: f"EER {eer:.2%}"
-            )
-            for backend in ("t2_masked", "best"):
-                folders = ("--data_folder", options.librispeech, "--output_folder", Path(name, backend))
-                line(
-                    "",
-                    f"ours, {backend}",
-                    isolated(fgmm, "run", "librispeech/test", *folders, "--backend", backend),
-                    ours,
-                )
+        contestants = {"`gmm`": our_recipe, "SpeechBrain + scikit-learn": sklearn_recipe}
+        arguments = (options.librispeech, Path(name, "gmm"))
+        ours = race("`fgmm run librispeech/test`", contestants, arguments, lambda _, eer: f"EER {eer:.2%}")
+        for backend in ("best", "t2_masked"):
+            result = isolated(our_recipe, options.librispeech, Path(name, backend), backend)
+            line("", f"`{backend}`", result, ours, f"EER {result.answer:.2%}")
         if options.an4:
             data = ("an4", "--data_folder", options.an4, "--output_folder")
             sweep = isolated(fgmm, "compare", *data, Path(name, "sweep"), "--backends", ",".join(BACKENDS))
@@ -165,17 +153,16 @@ def recipes(options):
 
 def recognition(options):
     recordings = speech(options)
-    kind = "real" if options.librispeech else "synthetic"
     with tempfile.TemporaryDirectory() as name:
         paths = [Path(name, f"{number}.flac") for number in range(2)]
         for path, samples in zip(paths, recordings, strict=True):
             soundfile.write(path, samples, RATE)
         contestants = {"import torch": import_torch, "fgmm same": fgmm_same}
-        race(f"Whole process, two files of 10 s, {kind}", contestants, paths, lambda *_: "")
+        race("Whole process, two files of 10 s", contestants, paths, lambda *_: "")
     contestants = {"ready": ready_decision}
     if find_spec("resemblyzer"):
         contestants["Resemblyzer"] = resemblyzer_decision
-    race(f"Warm decision on 10 s, {kind}", contestants, recordings, lambda *_: "")
+    race("Warm decision on 10 s", contestants, recordings, lambda *_: "")
 
 
 def crowd(_):

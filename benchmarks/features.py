@@ -41,7 +41,7 @@ def features(_):
                 )
             # The two pad differently at the ends, so it is the number of frames that is compared.
             race(
-                f"Features, {count:,} {kind.upper()} files of {seconds} s",
+                f"Features, {count:,} {kind.upper()} files of {seconds} s, noise",
                 {"ours": ours, "SpeechBrain": speechbrain},
                 (paths,),
                 same(3),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-MIN_SECONDS = 3.0
+MIN_SECONDS = 2.0
 MAX_REPEATS = 30
 
 
@@ -61,23 +61,8 @@ def race(work, contestants, arguments, judge):
 
 def same(tolerance):
     def judge(ours, theirs):
-        gap = float(np.abs(np.asarray(ours) - theirs).max())
+        gap = float(np.abs(np.asarray(ours) - np.asarray(theirs)).max())
         assert gap <= tolerance, f"the answers differ by {gap}"
         return f"differs by {gap:.0e}" if ours is not theirs else ""
 
     return judge
-
-
-def frames(count, features, seed=0, source=0):
-    """Synthetic frames from overlapping, correlated clusters, so that EM has as much to do as on speech."""
-    shape, random = np.random.default_rng([source, features]), np.random.default_rng([source, seed, 1])
-    centres, spreads = (
-        shape.standard_normal((700, 8)) @ shape.normal(0, 0.4, (8, features)),
-        shape.uniform(0.4, 1, (700, features)),
-    )
-    which = random.integers(700, size=count)
-    noise = random.standard_normal((count, features), np.float32)
-    noise += 0.4 * np.roll(noise, 1, 1)
-    return (centres.astype("float32")[which] + spreads.astype("float32")[which] * noise) * shape.uniform(
-        0.5, 3, features
-    ).astype("float32")

@@ -54,6 +54,32 @@ def read_model(path):
     return weights, (scaled / precisions).reshape(len(weights), -1), 1 / precisions.reshape(len(weights), -1)
 
 
+def write_jobs(folder, frames):
+    """An archive for each core."""
+    jobs = [folder / f"job{number}" for number in range(CORES)]
+    for job, part in zip(jobs, np.array_split(frames, CORES), strict=True):
+        write_frames(job, part)
+    return jobs
+
+
+def write_shortlists(model, jobs, length):
+    run_all([("gmm-gselect", f"--n={length}", model, f"ark:{job}", f"ark:{job}.shortlists") for job in jobs])
+
+
+def em_step(model, jobs, updated, uses_shortlists=False, update_options=()):
+    def accumulate(job):
+        options = [f"--gselect=ark:{job}.shortlists"] if uses_shortlists else []
+        return "gmm-global-acc-stats", *options, model, f"ark:{job}", f"{job}.sums"
+
+    run_all(map(accumulate, jobs))
+    run("gmm-global-sum-accs", f"{model}.sums", *(f"{job}.sums" for job in jobs))
+    run("gmm-global-est", *update_options, model, f"{model}.sums", updated)
+
+
+def mean_log_likelihoods(models, archive):
+    outputs = run_all([("gmm-global-get-frame-likes", "--average=true", model, archive, "ark,t:-") for model in models])
+    return [np.array(output.split()[1::2], float).mean() for output in outputs]
+
+
 def mean_log_likelihood(model, archive):
-    lines = run("gmm-global-get-frame-likes", "--average=true", model, archive, "ark,t:-").splitlines()
-    return np.mean([float(line.split()[1]) for line in lines])
+    return mean_log_likelihoods([model], archive)[0]

@@ -1,11 +1,11 @@
-"""A large UBM from frames on disk. 100 hours take 3 GB of temporary space."""
+"""A large UBM from frames on disk, which are one hour of speech repeated. 100 hours take 3 GB of temporary space."""
 
 import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from .harness import frames, isolated, line
+from .harness import isolated, line
 
 FRAMES_AN_HOUR = 360_000
 ITERATIONS = 2
@@ -21,12 +21,13 @@ def shards(folder, hours):
         yield [Shard(cache, digest(hour)) for hour in range(hours)]
 
 
-def write(folder):
+def write(folder, speech):
     import torch
 
+    frames = torch.from_numpy(speech.training(FRAMES_AN_HOUR, 20))
     with shards(folder, 100) as hours:
-        for hour, shard in enumerate(hours):
-            shard.write([torch.from_numpy(frames(FRAMES_AN_HOUR, 20, hour))])
+        for shard in hours:
+            shard.write([frames])
     return 0, None
 
 
@@ -41,9 +42,9 @@ def train(folder, hours):
     return marks[-1] - marks[0], marks[-1] - marks[-2]
 
 
-def scale(_):
+def scale(options):
     with tempfile.TemporaryDirectory() as name:
-        isolated(write, Path(name))
+        isolated(write, Path(name), options.speech)
         results = {hours: isolated(train, Path(name), hours) for hours in (10, 100)}
         for hours, result in results.items():
             work = f"UBM of 1,024, {hours} hours x 20, start and {ITERATIONS} iterations"

@@ -1,123 +1,111 @@
-"""Many frames against many models, exactly and by the short cuts."""
+"""Many frames against many speakers' models, exactly and by the short cuts."""
 
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from . import kaldi
-from .harness import fastest, frames, isolated, line, race, same
+from . import kaldi, lightning
+from .harness import fastest, isolated, line, race, same
+from .iteration import start_on
 
-UTTERANCE = 1000
-
-
-def _work(count, features, models, components):
-    x = frames(count, features)
-    random = np.random.default_rng(0)
-    variances = x.var(0) * random.uniform(0.2, 0.6, (models, components, features))
-    return (
-        x,
-        np.full((models, components), 1 / components),
-        x[random.integers(count, size=(models, components))].astype(float),
-        variances,
-    )
+UTTERANCE_FRAMES = 1000
+TEST_FRAMES = 200
 
 
-def our_scores(*size, uncertainty=None):
+def _work(speech, n_frames, n_features, n_models, n_components):
+    """Frames, and each model's weights, means and variances. Scoring costs the same whether or not they are trained."""
+    readers = speech.readers(n_features)[:n_models]
+    return speech.training(n_frames, n_features), [start_on(reader, n_components) for reader in readers]
+
+
+def our_scores(speech, *size, uncertainty=None, device="cpu"):
     import torch
 
     from fgmm_plugin import T2FGMM
     from fgmm_plugin.mixture import Mixture
     from fgmm_plugin.mixture.scoring import mean_scores
 
-    x, *parameters = map(torch.from_numpy, _work(*size))
-    estimator = T2FGMM(uncertainty=uncertainty or "mean", k=0.8).fit(x)
+    frames, models = _work(speech, *size)
+    frames = torch.from_numpy(frames).to(device)
+    mixtures = Mixture.stack([Mixture(*map(torch.from_numpy, model)) for model in models]).to(device)
+    estimator = T2FGMM(uncertainty=uncertainty or "mean", k=0.8).fit(frames[:100_000])
     bank = estimator.interval_bank if uncertainty else estimator.bank
-    return fastest(lambda: mean_scores(bank(Mixture(*parameters)), x.split(UTTERANCE)).mean((0, 2)).numpy())
+    utterances = frames.tensor_split(min(100, len(frames) // UTTERANCE_FRAMES))
+    # The first call may compile.
+    return fastest(lambda: mean_scores(bank(mixtures), utterances).mean((0, 2)).cpu().numpy(), at_least=2)
 
 
-def sklearn_scores(*size):
+def sklearn_scores(speech, *size):
     from sklearn.mixture import GaussianMixture
 
-    x, *parameters = _work(*size)
-    models = [GaussianMixture(size[-1], covariance_type="diag") for _ in parameters[0]]
-    for model, weights, means, variances in zip(
-        models, *(values.astype("float32") for values in parameters), strict=True
-    ):
-        model.weights_, model.means_, model.precisions_cholesky_ = weights, means, variances**-0.5
+    frames, models = _work(speech, *size)
+    estimators = [GaussianMixture(size[-1], covariance_type="diag") for _ in models]
+    for estimator, model in zip(estimators, models, strict=True):
+        estimator.weights_, estimator.means_, variances = (values.astype("float32") for values in model)
+        estimator.precisions_cholesky_ = variances**-0.5
     # In pieces that fit the cache, it is faster than on all frames at once.
-    pieces = np.array_split(x, max(1, len(x) // 4000))
-    return fastest(
-        lambda: [np.concatenate([model.score_samples(piece) for piece in pieces]).mean(dtype=float) for model in models]
-    )
+    pieces = np.array_split(frames, max(1, len(frames) // 4000))
+
+    def score(estimator):
+        return np.concatenate([estimator.score_samples(piece) for piece in pieces]).mean(dtype=float)
+
+    return fastest(lambda: list(map(score, estimators)))
 
 
-def torchgmm_scores(*size):
-    import torch
-    from torchgmm.bayes.gmm import GaussianMixtureModel, GaussianMixtureModelConfig
-
-    x, *parameters = map(torch.from_numpy, _work(*size))
-    models = [GaussianMixtureModel(GaussianMixtureModelConfig(size[-1], size[1], "diag")) for _ in parameters[0]]
-    for model, weights, means, variances in zip(models, *parameters, strict=True):
-        model.component_probs, model.means, model.precisions_cholesky = (
-            weights.float(),
-            means.float(),
-            variances.rsqrt().float(),
-        )
-    return fastest(
-        lambda: [float(torch.cat([model(piece)[1] for piece in x.split(4096)]).double().mean()) for model in models]
-    )
+def torchgmm_scores(speech, *size):
+    frames, models = _work(speech, *size)
+    mixtures = [lightning.mixture(*model) for model in models]
+    return fastest(lambda: [lightning.mean_log_likelihood(mixture, frames) for mixture in mixtures])
 
 
-def kaldi_scores(*size):
-    x, *parameters = _work(*size)
+def kaldi_scores(speech, *size):
+    frames, models = _work(speech, *size)
     with tempfile.TemporaryDirectory() as name:
-        archive = kaldi.write_frames(Path(name, "frames"), x)
-        models = [kaldi.write_model(Path(name, str(i)), *own) for i, own in enumerate(zip(*parameters, strict=True))]
-        commands = [("gmm-global-get-frame-likes", "--average=true", model, archive, "ark,t:-") for model in models]
-        return fastest(lambda: [np.array(text.split()[1::2], float).mean() for text in kaldi.run_all(commands)])
+        archive = kaldi.write_frames(Path(name, "frames"), frames)
+        paths = [kaldi.write_model(Path(name, str(number)), *model) for number, model in enumerate(models)]
+        return fastest(lambda: kaldi.mean_log_likelihoods(paths, archive))
 
 
-def many_models(scoring, trials_each=None):
-    """600 MAP models of 512 components on synthetic frames, with a 2 s test for each."""
+def many_models(scoring, speech, n_models, n_components):
+    """MAP models, each with a test of 2 s. Models and tests of one reader are targets."""
     import torch
 
     from fgmm_plugin import GMM
     from fgmm_plugin.backends import MixtureBackend, TrainingSet
-    from fgmm_plugin.data.trials import Trials
-    from fgmm_plugin.frontend import Cepstra
     from fgmm_plugin.metrics import eer
-    from fgmm_plugin.scoring import Scorer
-    from fgmm_plugin.system.branch import Branch, LeftOut
 
-    def speak(speaker, count, seed):
-        voice = np.random.default_rng(speaker).normal(0, 0.15, 20)
-        return torch.from_numpy(frames(count, 20, 2 * speaker + seed + 1) + voice).float()
-
-    backend = MixtureBackend(GMM(512, max_iter=5), scoring=scoring, frontend=Cepstra())
-    backend.fit(TrainingSet([torch.from_numpy(frames(100_000, 20))], ["all"]))
-    branch, tests = Branch(backend, Scorer()), [speak(speaker, 200, 1) for speaker in range(600)]
-    models = branch.with_statistics(backend.enroll([speak(speaker, 3000, 0) for speaker in range(600)]))
-    names = [str(speaker) for speaker in range(600)]
-    every = Trials.all_pairs(names, names, names)
-    kept = (every.models - every.tests) % 600 < (trials_each or 600)
-    trials = replace(every, models=every.models[kept], tests=every.tests[kept], is_target=every.is_target[kept])
-    seconds, scores = fastest(lambda: branch.score(tests, models[:], trials, LeftOut.nobody(600)))
-    return seconds, eer(scores[trials.is_target], scores[~trials.is_target])[0]
+    backend = MixtureBackend(GMM(n_components, max_iter=1, variance_floor=0.01), scoring=scoring)
+    backend.fit(TrainingSet([torch.from_numpy(speech.training(40_000, 20))], ["all"]))
+    speakers = speech.speakers(n_models, 3000, 20)
+    models = backend.enroll([torch.from_numpy(frames) for frames, _ in speakers])
+    turns, readers = np.divmod(np.arange(n_models), len(speech.readers(20)))
+    starts = TEST_FRAMES * turns
+    tests = [
+        torch.tensor(held_out[start:][:TEST_FRAMES]) for start, (_, held_out) in zip(starts, speakers, strict=True)
+    ]
+    seconds, scores = fastest(lambda: backend(tests, models)[..., 0].numpy())
+    is_target = readers[:, None] == readers
+    return seconds, eer(scores[is_target], scores[~is_target])[0]
 
 
-def exact(_):
-    for number, size in enumerate([(100_000, 20, 16, 128), (300, 13, 5, 10)]):
-        contestants = {"ours": our_scores, "scikit-learn": sklearn_scores, "torchgmm": torchgmm_scores}
-        contestants |= {"Kaldi": kaldi_scores} if kaldi.AVAILABLE else {}
-        ours = race("Scoring, {:,} x {}, {} models of {}".format(*size), contestants, size, same(1e-3))
-        for name, uncertainty in [] if number else [("UV", "variance"), ("UM", "mean")]:
-            line("", f"ours, type-2 {name}", isolated(partial(our_scores, uncertainty=uncertainty), *size), ours)
+def type2_rows(arguments, plain, device="cpu"):
+    for name, uncertainty in [("UV", "variance"), ("UM", "mean")]:
+        result = isolated(partial(our_scores, uncertainty=uncertainty, device=device), *arguments)
+        line("", f"ours, type-2 {name}", result, plain)
 
 
-def shortcuts(_):
-    contestants = {f"ours, {name}": partial(many_models, name) for name in ("top", "exact", "linear")}
-    contestants["ours, exact, 1% of the trials"] = partial(many_models, "exact", 6)
-    race("600 tests x 600 models of 512", contestants, (), lambda _, found: f"EER {found:.2%}")
+def exact(options):
+    contestants = {"ours": our_scores, "scikit-learn": sklearn_scores, "torchgmm": torchgmm_scores}
+    contestants |= {"Kaldi": kaldi_scores} if kaldi.AVAILABLE else {}
+    size = (100_000 // options.shrink, 20, 16, 128)
+    arguments = (options.speech, *size)
+    type2_rows(arguments, race("Scoring, {:,} x {}, {} models of {}".format(*size), contestants, arguments, same(1e-3)))
+
+
+def shortcuts(options):
+    contestants = {f"`--scoring {name}`": partial(many_models, name) for name in ("top", "exact", "linear")}
+    size = (400 // options.shrink, 256)
+    work = "{0} tests x {0} models of {1}".format(*size)
+    race(work, contestants, (options.speech, *size), lambda _, found: f"EER {found:.1%}")
