@@ -81,7 +81,7 @@ def as_extractor(frontend: Any) -> Callable[[Tensor, int], Tensor] | None:
 def _second_argument(module: torch.nn.Module) -> tuple[str, bool]:
     """Its name, if `forward` has one, and whether it must be given."""
     if isinstance(module, torch.jit.ScriptModule):
-        _self, *arguments = module.forward.schema.arguments
+        _self, *arguments = module.forward.schema.arguments  # type: ignore[attr-defined]
         found = [(argument.name, not argument.has_default_value()) for argument in arguments]
     else:
         parameters = inspect.signature(module.forward).parameters.values()
