@@ -10,9 +10,10 @@ from scipy.special import ndtr, ndtri
 
 from ..evaluation import Row, Scores
 from ..naming import SystemName
-from .figures import COLUMN_WIDTH, legend, legend_below, panels, print_panels, set_heading, style, system_label
+from .figures import legend, legend_below, panels, print_panels, set_heading, style, system_label
 
 DET_TICKS = np.array([0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60, 80])  # in percent
+FEWER_DET_TICKS = np.array([0.01, 0.2, 1, 5, 20, 50, 80])
 DET_POINTS = 400
 MARKERS_A_CURVE = 6
 SMALL_PANEL = (3.2, 2.3)
@@ -20,12 +21,14 @@ SMALL_PANEL = (3.2, 2.3)
 
 def det(groups: Mapping[str, Mapping[SystemName, Sequence[Scores]]]) -> Figure:
     """DET curves on probit axes. `groups` maps each panel's heading to its systems, and each to its seeds' scores."""
-    figure, axes = print_panels(len(groups), COLUMN_WIDTH, columns=2)
+    columns = 3 if len(groups) % 3 == 0 else 2
+    figure, axes = print_panels(len(groups), aspect=1, columns=columns)
+    ticks = FEWER_DET_TICKS if columns == 3 else DET_TICKS
+    limits, miss_limits = _det_limits([runs[0] for group in groups.values() for runs in group.values()])
     systems = list(dict.fromkeys(system for group in groups.values() for system in group))
     for panel, (heading, group) in zip(axes, groups.items(), strict=True):
-        limits, miss_limits = _det_limits([runs[0] for runs in group.values()])
         for axis in (panel.xaxis, panel.yaxis):
-            axis.set_ticks(ndtri(DET_TICKS / 100), [f"{tick:g}" for tick in DET_TICKS])
+            axis.set_ticks(ndtri(ticks / 100), [f"{tick:g}" for tick in ticks])
         panel.set(xlim=limits, ylim=miss_limits, xlabel="False accepts (%)", ylabel="Misses (%)")
         for system, runs in group.items():
             eer = float(np.mean([scores.ranking.tally.eer()[0] for scores in runs]))
@@ -34,7 +37,7 @@ def det(groups: Mapping[str, Mapping[SystemName, Sequence[Scores]]]) -> Figure:
             _draw_det_curve(panel, runs, eer, name, systems.index(system), len(systems))
         panel.axline((0, 0), slope=1, color="0.7", linewidth=0.6, zorder=0)
         panel.plot([], [], "ko", markersize=4, label="Filled markers: EER")
-        set_heading(panel, heading)
+        set_heading(panel, heading, is_narrow=columns == 3)
         panel.grid(color="0.92", linewidth=0.5)
         panel.set_axisbelow(True)
     legend_below(figure, axes)

@@ -25,6 +25,7 @@ FONT_SIZE = 8
 DPI = 110
 PRINT_DPI = 300
 MAX_LABEL = 60
+MAX_HEADING = 48
 LEGEND_ROWS_AN_INCH = 5
 LEGEND_MARGIN = 0.1  # in inches
 
@@ -44,15 +45,22 @@ def panels(count: int, size: tuple[float, float] = (4.6, 4.0), columns: int = 3)
     return figure, axes
 
 
-def print_panels(count: int, height: float, columns: int) -> tuple[Figure, list[Axes]]:
-    """`panels` for a paper, each as wide as a column."""
-    figure, axes = panels(count, (COLUMN_WIDTH, height), columns)
+def print_panels(count: int, aspect: float, columns: int) -> tuple[Figure, list[Axes]]:
+    """`panels` for a paper: one column wide if there is one across, and otherwise two.
+
+    aspect: each panel's height over its width.
+    """
+    width = COLUMN_WIDTH * min(1, 2 / columns)
+    figure, axes = panels(count, (width, aspect * width), columns)
     figure.set_dpi(PRINT_DPI)
     return figure, axes
 
 
-def set_heading(panel: Axes, heading: str) -> None:
-    panel.set_title(label(heading), fontsize=FONT_SIZE)
+def set_heading(panel: Axes, heading: str, is_narrow: bool = False) -> None:
+    """Above a narrow panel, or if it is long, what follows the last comma takes a second line."""
+    needs_two_lines = is_narrow or len(heading) > MAX_HEADING
+    lines = heading.rsplit(", ", 1) if needs_two_lines else [heading]
+    panel.set_title("\n".join(map(label, lines)), fontsize=FONT_SIZE)
 
 
 def style(number: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from ..evaluation import Comparison, Row
 from ..evaluation.comparison import HEADLINE
 from .latex_text import escape
 from .notes import caption_notes, correction_note, published_notes, reference_note, sample_note
-from .text import number, setting_title, title
+from .text import heading, number, setting_title, title
 
 SHOWN_METRICS = (*HEADLINE, "min_dcf")
 # A longer table would run off its page.
@@ -57,13 +57,13 @@ def results_tex(comparison: Comparison) -> str:
     """A table for each condition, and for each group within it."""
     tables = []
     for condition, rows in comparison.conditions.items():
-        heading = comparison.data.heading(condition if comparison.has_own_conditions else "")
+        subject = heading(comparison, condition)
         notes = _verdict_notes(comparison, rows)
         notes += map(escape, published_notes(comparison) if condition == "clean" else [])
-        tables += _pages(_columns(comparison, rows, is_whole=True), _caption(comparison, heading, rows, notes))
+        tables += _pages(_columns(comparison, rows, is_whole=True), _caption(comparison, subject, rows, notes))
         for group in rows[0].groups:
             within = [row.groups[group] for row in rows]
-            caption = _caption(comparison, f"{heading}, tests with {group}", within, [])
+            caption = _caption(comparison, f"{subject}, tests with {group}", within, [])
             tables += _pages(_columns(comparison, within, is_whole=False), caption)
     texts = [TABLE.substitute(table, number=position) for position, table in enumerate(tables, 1)]
     return "\n".join([OPENING, *texts, CLOSING])
@@ -144,8 +144,8 @@ def _verdict_notes(comparison: Comparison, rows: Sequence[Row]) -> list[str]:
     return [escape(reference_note(comparison)), f"{finding} ($p<0.05$).", escape(correction_note(comparison))]
 
 
-def _caption(comparison: Comparison, heading: str, rows: Sequence[Row], own_notes: list[str]) -> str:
-    sentences = [f"{escape(heading[:1].upper() + heading[1:])}:" if heading else "", escape(sample_note(rows))]
+def _caption(comparison: Comparison, subject: str, rows: Sequence[Row], own_notes: list[str]) -> str:
+    sentences = [f"{escape(subject[:1].upper() + subject[1:])}:" if subject else "", escape(sample_note(rows))]
     if size := _common_size(rows):
         sentences.append(f"Mixtures have {size} components.")
     sentences.append(f"minDCF has a target prior of {comparison.p_target:g}.")

@@ -16,7 +16,7 @@ from .latex import SHOWN_METRICS, results_tex
 from .notes import comparison_notes
 from .speakers import confusions, speaker_errors
 from .spreadsheets import groups_csv, results_csv, speakers_csv
-from .text import printable, setting_title
+from .text import heading, printable, setting_title
 
 TEMPLATE = Path(__file__).with_name("page.html")
 WORST_SPEAKERS = 20
@@ -81,8 +81,7 @@ def _plots(comparison: Comparison, swept: dict[str, str]) -> dict[str, Figure]:
     """Those that have something to show. `swept` has the key of each numeric axis, by its plot's name."""
     det_panels = {}
     for condition, rows in comparison.conditions.items():
-        heading = comparison.data.heading(condition if comparison.has_own_conditions else "")
-        det_panels[heading] = {row.name: row.runs for row in rows}
+        det_panels[heading(comparison, condition)] = {row.name: row.runs for row in rows}
     plots = {
         "det": curves.det(det_panels),
         "scores": curves.distributions(comparison.first_rows),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..evaluation import Estimate
+from ..evaluation import Comparison, Estimate
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ METRICS = {
     "false_accept_rate": Metric("False accepts", in_percent=True),
     "false_reject_rate": Metric("False rejects", in_percent=True),
 }
+NOISES = {"white": "white noise", "pink": "pink noise", "babble": "babble", "noise": "recorded noise"}
 SETTING_TITLES = {
     "n_components": "Components",
     "frontend": "Front end",
@@ -36,6 +37,17 @@ def title(metric: str) -> str:
     """The metric's name, with its unit."""
     shown = METRICS[metric]
     return f"{shown.title} (%)" if shown.in_percent else shown.title
+
+
+def heading(comparison: Comparison, condition: str) -> str:
+    """Above a plot or a table, such as "AN4, white noise at 10 dB"."""
+    if not comparison.has_own_conditions:
+        return comparison.data.heading()
+    kind, *details = condition.split(":", 2)
+    if kind in NOISES:
+        snr, *path = details
+        condition = " ".join([NOISES[kind], *path, f"at {snr} dB"])
+    return comparison.data.heading(condition)
 
 
 def setting_title(key: str) -> str:

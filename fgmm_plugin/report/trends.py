@@ -13,13 +13,13 @@ from ..evaluation import Comparison, Row
 from ..evaluation.comparison import HEADLINE
 from ..naming import SystemName, as_number
 from .figures import label, legend_below, print_panels, set_heading, style, system_label
-from .text import setting_title, title
+from .text import NOISES, heading, setting_title, title
 
-NOISES = ("white", "pink", "babble", "noise")
-PANEL_HEIGHT = 2.3
+PANEL_ASPECT = 0.68
 # Lines are set side by side over this fraction of the axis at most, so that their bars do not hide each other.
 SPREAD = 0.05
 MAX_CONDITIONS = 3  # more would not fit a page
+MIN_LABEL_GAP = 0.05  # as a fraction of the axis
 MAX_LEVEL_TICKS = 8  # with more, their labels are slanted
 
 
@@ -59,7 +59,7 @@ def against_setting(comparison: Comparison, key: str) -> Figure:
         # For reference: what these are compared with, and any that chose the value itself, as with m=null.
         baselines = {comparison.baseline_for(row) for line in lines.values() for row in line.values()}
         levels = [row for row in rows if values[row] is None and (row in baselines or key in row.name.settings)]
-        trends += [_Trend(comparison.data.heading(condition), metric, lines, levels) for metric in metrics]
+        trends += [_Trend(heading(comparison, condition), metric, lines, levels) for metric in metrics]
     across = f"${key}$" if len(key) == 1 else label(setting_title(key))
     return _plot_trends(trends, across, columns=len(metrics), origin=1 if key == "m" else 0)
 
@@ -104,16 +104,27 @@ def _plot_trends(trends: Sequence[_Trend], across: str, columns: int, origin: fl
             places = log_places
             across += f" (log scale of {across} \u2212 {origin:g})" if origin else " (log scale)"
 
-    figure, axes = print_panels(len(trends), PANEL_HEIGHT, columns)
+    figure, axes = print_panels(len(trends), PANEL_ASPECT, columns)
     systems = list(dict.fromkeys(name for trend in trends for name in [*trend.lines, *(r.name for r in trend.levels)]))
     for panel, trend in zip(axes, trends, strict=True):
         _draw(panel, trend, dict(zip(ticks, places, strict=True)), systems)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len(ticks) > MAX_LEVEL_TICKS else {}
-        panel.set_xticks(places, [f"{tick:g}" for tick in ticks], **slant)
+        panel.set_xticks(places, _tick_labels(ticks, places), **slant)
         panel.set(xlabel=across, ylabel=title(trend.metric), xlim=(-0.08, 1.08), ylim=0)
         set_heading(panel, trend.heading)
     legend_below(figure, axes)
     return figure
+
+
+def _tick_labels(ticks: np.ndarray, places: np.ndarray) -> list[str]:
+    """A tick that is too near the last label gets none."""
+    labels = []
+    last_place = -np.inf
+    for tick, place in zip(ticks, places, strict=True):
+        has_room = place - last_place >= MIN_LABEL_GAP
+        labels.append(f"{tick:g}" if has_room else "")
+        last_place = place if has_room else last_place
+    return labels
 
 
 def _from_0_to_1(values: np.ndarray) -> np.ndarray:
