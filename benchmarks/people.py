@@ -56,6 +56,27 @@ def quantised(waveform, rate):
     return (waveform / step).round() * step
 
 
+def with_lost_packets(waveform, rate):
+    """One in ten, of 20 ms."""
+    is_kept = np.random.default_rng(len(waveform)).random(len(waveform) // 320 + 1) > 0.1
+    return waveform * is_kept.repeat(320)[: len(waveform)]
+
+
+def through_a_horn(waveform, rate):
+    resonances = [scipy.signal.lfilter(*scipy.signal.iirpeak(hertz, 5, rate), waveform) for hertz in (900, 2700)]
+    return (0.1 * waveform + sum(resonances)).astype(np.float32)
+
+
+def lopsided(waveform, rate):
+    """As by an amplifier that is biased wrongly."""
+    return np.where(waveform > 0, waveform, 0.4 * waveform)
+
+
+def fluttering(waveform, rate):
+    """As beside a fan."""
+    return (waveform * (1 + 0.5 * np.sin(2 * np.pi * 25 * np.arange(len(waveform)) / rate))).astype(np.float32)
+
+
 CHANNELS = {
     "clean": lambda waveform, _: waveform,
     "telephone": Telephone(),
@@ -71,6 +92,12 @@ CHANNELS = {
     "mains hum": over_hum,
     "automatic gain": compressed,
     "6 bits": quantised,
+    # Training simulates nothing of these kinds.
+    "lost packets": with_lost_packets,
+    "a horn": through_a_horn,
+    "lopsided distortion": lopsided,
+    "flutter": fluttering,
+    "an echo after 80 ms": lambda waveform, _: waveform + 0.5 * np.roll(waveform, 1280),
 }
 
 

@@ -86,7 +86,12 @@ def second_recordings(system, librispeech):
 def one_microphone(system, an4, timit, fsdd):
     corpora = {"AN4": People("an4", an4, 8), "FSDD": People("fsdd", fsdd, 60)}
     for title, people in corpora.items():
-        yield title, *figures(system, encode(system, people.enrolment), encode(system, people.tests))
+        enrolment, tests = encode(system, people.enrolment), encode(system, people.tests)
+        yield title, *figures(system, enrolment, tests)
+        if title == "AN4":
+            for initial, sex in {"f": "women", "m": "men"}.items():
+                names = [name for name in people.names if name.startswith(initial)]
+                yield f"AN4, among the {len(names)} {sex}", *figures(system, enrolment, tests, names)
     # Half of each speaker's sentences, so that there are more tests than the recipe has.
     people = People("timit/closed_set", timit, 2)
     enrolment = {name: segments[3:] for name, segments in people.enrolment.items()}

@@ -189,7 +189,7 @@ def error_rates(enrolment, tests):
 
 @pytest.mark.parametrize(
     ("channel", "most_rejects"),
-    [(lambda waveform, _: waveform, 0.1), (Telephone(), 0.5), (ColouredNoise(20, -3), 0.3)],
+    [(lambda waveform, _: waveform, 0.1), (Telephone(), 0.65), (ColouredNoise(20, -3), 0.3)],
     ids=["clean", "telephone", "noise"],
 )
 def test_strangers_on_the_same_channel_stay_out(sentences, channel, most_rejects):

@@ -14,6 +14,7 @@ import torch
 from helpers import ROOT, say, snapshot, write
 
 from fgmm_plugin import InputError, SpeakerRecognizer
+from fgmm_plugin.data.conditions import ColouredNoise
 from fgmm_plugin.inference import roster
 from fgmm_plugin.inference.model_folder import ModelFolder, own_files
 
@@ -64,6 +65,18 @@ def test_what_an_earlier_release_stored_opens_whole(stored, tmp_path):
     assert found == pytest.approx(expected["scores"], abs=0.02)
     recognizer.enroll("voice00", say(0, 2 if stored.parent == FORMAT_1 else 6, rate=8000, take=1))
     assert recognizer.verify("voice00", say(0, rate=8000)).score == pytest.approx(expected["after_adding"], abs=0.02)
+
+
+def test_a_folder_made_from_the_ready_model_of_0_3_keeps_its_scores():
+    """Its views are tiny, and its fusion is the one that shipped."""
+    stored = ROOT / "tests/data/format-2/ready"
+    expected = json.loads(stored.with_suffix(".json").read_text())
+    recognizer = SpeakerRecognizer.from_hparams(stored)
+    tests = [say(0, 5), ColouredNoise(10, 0)(say(1, 5), 16000), say(2, 1).clip(-0.02, 0.02)]
+    for speaker, scores in expected["wide_band"].items():
+        answers = recognizer.verify(speaker, tests)
+        assert [answer.score for answer in answers] == pytest.approx(scores, abs=0.005)
+        assert answers[0].threshold == pytest.approx(expected["threshold"])
 
 
 def test_any_name_works_and_stays_inside_the_folder(model, tmp_path):

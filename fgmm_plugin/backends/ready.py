@@ -1,6 +1,6 @@
 """The back-end that ships trained: several views of a voice, fused and calibrated on open corpora."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from ..errors import InputError
 from ..frontend.quality import Quality, measure_quality
 from ..frontend.silero import without_pauses
 from ..frontend.toolkit import Waveform
-from ..frontend.traits import N_TRAITS, Traits
+from ..frontend.traits import Traits
 from ..mixture.precision import full_precision
+from ..mixture.product import product
 from ..runtime.stateful import load_tensors
 from ..scoring import Calibration
-from ..scoring.quality_fusion import QualityFusion
+from ..scoring.quality_fusion import Comparisons, Fusion, QualityFusion, Side
 from .contract import Backend
+from .ready_0_3 import SteadinessFusion
 from .training_set import TrainingSet
 from .view import N_EXTRAS, N_SUMS, RATE, Embedded, View
 
@@ -39,7 +41,7 @@ UPPER_BANDS = slice(13, 15)
 class Voices:
     """N speakers or tests, as scoring needs them."""
 
-    traits: Traits  # [N]
+    totals: Tensor  # [N, ...], as in `Traits`
     views: list[Embedded]
 
 
@@ -66,7 +68,7 @@ class ReadyBackend(Backend):
         views = {**views, **(further_views or {})}
         self.views: Mapping[str, View] = torch.nn.ModuleDict(views)  # type: ignore[assignment]
         self.weights = [str(name) for name in weights]
-        self.fusion = QualityFusion([view.is_wide for view in views.values()])
+        self.fusion: Fusion = QualityFusion([view.is_wide for view in views.values()])
         self.calibration = Calibration(by_length=False)
         self.eval()
 
@@ -88,11 +90,13 @@ class ReadyBackend(Backend):
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
         """One recording [samples, 1] at 16 kHz -> its row, [1, W]; no row if it is too short for a view."""
-        speech, traits = hear(frames[:, 0])
+        speech, traits = hear(frames[:, 0], self.fusion.traits)
+        if traits is None:
+            return torch.empty(0, 0)
         parts = [traits.totals]
         for view in self.views.values():
             description = view.describe(speech, importance(view, traits))
-            if not len(description) or not traits.seconds:
+            if not len(description):
                 return torch.empty(0, 0)
             parts.append(description)
         return torch.cat(parts)[None]
@@ -119,14 +123,15 @@ class ReadyBackend(Backend):
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         """A model is the traits, and then each view's."""
         rows = torch.stack([features.sum(0) for features in speakers]).to(self.calibration.tails.device)
-        totals, *parts = rows.split([N_TRAITS, *(view.size + N_SUMS for view in self.views.values())], dim=1)
+        sizes = [view.size + N_SUMS for view in self.views.values()]
+        totals, *parts = rows.split([self.fusion.n_totals, *sizes], dim=1)
         models = [view.enroll(part) for view, part in zip(self.views.values(), parts, strict=True)]
         return torch.cat([totals, *models], 1)
 
     def prepare(self, models: Tensor) -> Voices:
         sizes = [view.size + N_EXTRAS for view in self.views.values()]
-        totals, *parts = models.to(self.calibration.tails.device).split([N_TRAITS, *sizes], dim=1)
-        return Voices(Traits(totals), [Embedded.of(part) for part in parts])
+        totals, *parts = models.to(self.calibration.tails.device).split([self.fusion.n_totals, *sizes], dim=1)
+        return Voices(totals, [Embedded.of(part) for part in parts])
 
     def score(self, utterances: Sequence[Tensor], models: Voices) -> Tensor:
         return self.score_each(utterances, [models])[0]
@@ -141,22 +146,28 @@ class ReadyBackend(Backend):
 
     def _log_likelihood_ratios(self, tests: Voices, models: Voices) -> Tensor:
         """[U, M]."""
-        sides = zip(self.views.values(), tests.views, models.views, strict=True)
-        scores = [view.score(test_side, model_side) for view, test_side, model_side in sides]
-        test_traits = Traits(tests.traits.totals[:, None])
-        aligned = self.fusion(torch.stack(scores, -1), test_traits, models.traits)
-        return self.calibration(aligned, test_traits.seconds)
+        pairs = zip(tests.views, models.views, strict=True)
+        cosines = torch.stack([product(test.directions, model.directions.T) for test, model in pairs], -1)
+        test_side = Side.of(tests.totals[:, None], [view.measures[:, None] for view in tests.views])
+        model_side = Side.of(models.totals, [view.measures for view in models.views])
+        usual_steadiness = torch.stack([view.usual_steadiness for view in self.views.values()])
+        aligned = self.fusion(Comparisons(cosines, test_side, model_side, usual_steadiness))
+        return self.calibration(aligned, test_side.traits.seconds)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        is_from_0_3 = f"{prefix}fusion.wide_novelty.mean" not in state_dict
+        fusion = SteadinessFusion if is_from_0_3 else QualityFusion
+        self.fusion = fusion(self.fusion.is_wide).to(self.calibration.tails.device)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-def hear(waveform: Tensor) -> tuple[Tensor, Traits]:
-    """One recording [samples] at 16 kHz -> its speech without pauses, and its traits. Silence has no seconds."""
+def hear(waveform: Tensor, describe: Callable[[Quality, Tensor], Traits] = Traits.of) -> tuple[Tensor, Traits | None]:
+    """One recording [samples] at 16 kHz -> its speech without pauses, and its traits. Silence has none."""
     speech = without_pauses(waveform)
     if len(speech) < MIN_SPEECH_SAMPLES:
         speech = waveform
     measures = measure_quality(waveform, RATE)
-    if not len(measures):
-        return speech, Traits(torch.zeros(N_TRAITS))
-    return speech, Traits.of(Quality(measures), speech, len(speech) / RATE)
+    return speech, describe(Quality(measures), speech) if len(measures) else None
 
 
 def importance(view: View, traits: Traits) -> float:

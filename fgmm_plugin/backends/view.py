@@ -1,9 +1,4 @@
-"""One of a ready model's ways of hearing a voice: an embedding back-end, with a cohort of its own.
-
-A cosine cannot tell a shared voice from a shared channel. But a channel that training lacked shows in each recording
-by itself: its windows are more alike than one voice makes them. That *steadiness* predicts how alike two strangers
-would be there, and the prediction is taken off the cosine.
-"""
+"""One of a ready model's ways of hearing a voice: an embedding back-end, with a cohort of its own."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -14,7 +9,7 @@ from torch.nn.functional import normalize
 
 from ..mixture.product import product
 from ..runtime.stateful import Stateful
-from ..scoring.normalisation import AdaptiveSNorm, standardise
+from ..scoring.normalisation import AdaptiveSNorm
 from .embedding import EmbeddingBackend
 from .quantised import Quantised
 
@@ -23,12 +18,9 @@ RATE = 16000
 STRETCH_SAMPLES = 60 * RATE
 # A row is the sum of its windows' unit vectors, each times a weight w, and then the sums of w, w^2 and w * seconds.
 N_SUMS = 3
-# A model is a direction, and then its seconds, its steadiness, the evidence for that, and its cohort statistics.
+# A model is a direction, and then the measures that a `Side` names.
 N_EXTRAS = 5
 MAX_WINDOW_COSINE = 0.9
-# Steadiness beyond the usual is the channel's. It counts this much, since some of the usual is the channel's too.
-CHANNEL_WEIGHT = 1.25
-PRIOR_SECONDS = 1.0
 # Shorter windows are single words, which are alike for what they say. They count for much less.
 SOUND_WINDOW_SECONDS = 1.1
 
@@ -38,16 +30,12 @@ class Embedded:
     """N speakers or tests, in one view."""
 
     directions: Tensor  # [N, E], of length 1
-    seconds: Tensor  # [N]
-    steadiness: Tensor  # [N]: what the windows share over what they don't, for each second of a window
-    evidence: Tensor  # [N]: how many seconds show that; none if there is one window
-    statistics: Tensor  # [N, 2], of the highest cosines with the cohort
+    measures: Tensor  # [N, N_EXTRAS]
 
     @classmethod
     def of(cls, models: Tensor) -> Self:
         """From [N, E + N_EXTRAS], as `View.enroll` gives them."""
-        seconds, steadiness, evidence = models[:, -N_EXTRAS:-2].T
-        return cls(models[:, :-N_EXTRAS].contiguous(), seconds, steadiness, evidence, models[:, -2:])
+        return cls(models[:, :-N_EXTRAS].contiguous(), models[:, -N_EXTRAS:])
 
 
 class View(Stateful):
@@ -105,11 +93,6 @@ class View(Stateful):
         statistics = self.normalisation.statistics(product(directions, self.cohort().T))
         return torch.cat([directions, measures, statistics], 1)
 
-    def score(self, tests: Embedded, models: Embedded) -> Tensor:
-        """[U, M]: the cosines, less the channel's part, S-normalised."""
-        cosines = product(tests.directions, models.directions.T) - self._channel_cosines(tests, models)
-        return (standardise(cosines, tests.statistics[:, None]) + standardise(cosines, models.statistics)) / 2
-
     def fetch(self, prefix: str) -> dict[str, Tensor]:
         """The state that comes from a published model, which is downloaded if need be."""
         return self.backend.encoder.fetch(f"{prefix}backend.encoder.")
@@ -120,23 +103,9 @@ class View(Stateful):
         state = {key: tensor for key, tensor in self.state_dict().items() if key not in fetched}
         return {key: tensor.half() if key.endswith("whitening") else tensor for key, tensor in state.items()}
 
-    def _channel_cosines(self, tests: Embedded, models: Embedded) -> Tensor:
-        """[U, M]: what two strangers' cosine would gain if both sides' excess steadiness were one channel's."""
-        evidence = tests.evidence[:, None] + models.evidence
-        weighted = (tests.evidence * tests.steadiness)[:, None] + models.evidence * models.steadiness
-        # One short recording shows little, so the usual steadiness is assumed for some seconds more.
-        steadiness = (weighted + PRIOR_SECONDS * self.usual_steadiness).clamp(min=0) / (evidence + PRIOR_SECONDS)
-        excess = (steadiness - self.usual_steadiness).clamp(min=0)
-
-        def channel_share(seconds: Tensor) -> Tensor:
-            """Of the squared length of an embedding of so many seconds."""
-            return excess * seconds / (1 + steadiness * seconds)
-
-        return CHANNEL_WEIGHT * (channel_share(tests.seconds[:, None]) * channel_share(models.seconds)).sqrt()
-
 
 def _steadiness(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """[N, E + N_SUMS] -> `Embedded.steadiness` and `Embedded.evidence`, from the mean cosine of two windows."""
+    """[N, E + N_SUMS] -> `Side.steadiness` and `Side.evidence`, from the mean cosine of two windows."""
     weights, squared_weights, weighted_seconds = rows[:, -N_SUMS:].T
     pairs = (weights.square() - squared_weights).clamp(min=0)
     mean_cosine = (rows[:, :-N_SUMS].square().sum(1) - squared_weights) / pairs.clamp(min=1e-3 * squared_weights)

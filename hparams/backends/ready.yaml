@@ -5,87 +5,160 @@ weights: [ready]  # shipped names or .safetensors files, each loaded over those 
 lowest_rate_wins: false  # it takes each recording in whatever band it has
 
 gate: !new:fgmm_plugin.frontend.EnergyGate {range_db: 40}
-large_ubm: !new:fgmm_plugin.GMM {n_components: 256, max_iter: 10, variance_floor: 0.01, random_state: 0}
-small_ubm: !new:fgmm_plugin.GMM {n_components: 128, max_iter: 10, variance_floor: 0.01, random_state: 0}
+ubm: !new:fgmm_plugin.GMM {n_components: 128, max_iter: 10, variance_floor: 0.01, init_params: kmeans, random_state: 0}
+rank: 90
+limit: 2
 
 brief: !new:fgmm_plugin.backends.View  # short frames, which ignore the pitch
   backend: !new:fgmm_plugin.backends.SupervectorBackend
-    estimator: !ref <large_ubm>
-    window_frames: 280
+    estimator: !ref <ubm>
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 210
+    session_frames: 375
     frontend: !new:fgmm_plugin.frontend.Cepstra
       n_coefficients: 20
       n_bands: 24
       f_min: 60
       f_max: 7000
       frame_ms: 12
-      hop_ms: 6
-      c0: true
-      deltas: 1
-      vad: !ref <gate>
-
-high: !new:fgmm_plugin.backends.View  # the upper formants, which rooms and words change least
-  backend: !new:fgmm_plugin.backends.SupervectorBackend
-    estimator: !ref <small_ubm>
-    n_coarse: 5
-    window_frames: 210
-    frontend: !new:fgmm_plugin.frontend.Cepstra
-      n_coefficients: 18
-      n_bands: 24
-      scale: linear
-      f_min: 1800
-      f_max: 7000
-      frame_ms: 16
       hop_ms: 8
       c0: true
       deltas: 1
+      even_dynamics: true
+      vad: !ref <gate>
+
+pulse: !new:fgmm_plugin.backends.View  # frames of about one glottal pulse
+  backend: !new:fgmm_plugin.backends.SupervectorBackend
+    estimator: !ref <ubm>
+    n_spreads: 42
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 570
+    session_frames: 1000
+    frontend: !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 20
+      n_bands: 22
+      scale: linear
+      f_min: 60
+      f_max: 7000
+      frame_ms: 6
+      hop_ms: 3
+      c0: true
+      deltas: 1
+      delta_frames: 3
+      even_dynamics: true
+      vad: !ref <gate>
+
+phase: !new:fgmm_plugin.backends.View  # parts of a pulse: how the spectrum changes as the glottis opens and shuts
+  backend: !new:fgmm_plugin.backends.SupervectorBackend
+    estimator: !ref <ubm>
+    n_coarse: 6
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 850
+    session_frames: 1500
+    frontend: !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 13
+      n_bands: 14
+      scale: linear
+      f_min: 60
+      f_max: 7000
+      frame_ms: 4
+      hop_ms: 2
+      c0: true
+      deltas: 1
+      delta_frames: 3
+      even_dynamics: true
       vad: !ref <gate>
 
 shape: !new:fgmm_plugin.backends.View  # about the recording's own mean, which no fixed filter changes
   backend: !new:fgmm_plugin.backends.SupervectorBackend
-    estimator: !ref <small_ubm>
-    n_spreads: 21
-    window_frames: 170
+    estimator: !ref <ubm>
+    n_spreads: 25
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 280
+    session_frames: 500
     frontend: !new:fgmm_plugin.frontend.Cepstra
-      n_coefficients: 20
-      n_bands: 24
+      n_coefficients: 24
+      n_bands: 28
       f_min: 60
       f_max: 7000
+      frame_ms: 12
+      hop_ms: 6
       normalise: mean
       c0: true
       deltas: 1
+      delta_frames: 3
+      even_dynamics: true
       vad: !ref <gate>
 
 narrow: !new:fgmm_plugin.backends.View  # the band of a telephone
   is_wide: false
   backend: !new:fgmm_plugin.backends.SupervectorBackend
-    estimator: !ref <large_ubm>
+    estimator: !ref <ubm>
     n_spreads: 17
+    rank: !ref <rank>
+    limit: !ref <limit>
     window_frames: 210
+    session_frames: 375
     frontend: !new:fgmm_plugin.frontend.Cepstra
       n_coefficients: 16
       n_bands: 20
-      f_min: 270
-      f_max: 3500
+      f_min: 250
+      f_max: 3600
       frame_ms: 16
       hop_ms: 8
+      normalise: mean
       c0: true
       deltas: 1
+      even_dynamics: true
       vad: !ref <gate>
 
-peaks: !new:fgmm_plugin.backends.View  # the same band, without what noise can hide
+narrow_pulse: !new:fgmm_plugin.backends.View  # single pulses in that band
   is_wide: false
   backend: !new:fgmm_plugin.backends.SupervectorBackend
-    estimator: !ref <small_ubm>
-    window_frames: 170
+    estimator: !ref <ubm>
+    n_spreads: 30
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 570
+    session_frames: 1000
+    frontend: !new:fgmm_plugin.frontend.Cepstra
+      n_coefficients: 14
+      n_bands: 15
+      scale: linear
+      f_min: 250
+      f_max: 3600
+      frame_ms: 7
+      hop_ms: 3
+      c0: true
+      deltas: 1
+      delta_frames: 3
+      even_dynamics: true
+      vad: !ref <gate>
+
+peaks: !new:fgmm_plugin.backends.View  # that band, without what noise can hide
+  is_wide: false
+  backend: !new:fgmm_plugin.backends.SupervectorBackend
+    estimator: !ref <ubm>
+    rank: !ref <rank>
+    limit: !ref <limit>
+    window_frames: 210
+    session_frames: 375
     frontend: !new:fgmm_plugin.frontend.Cepstra
       n_coefficients: 20
       n_bands: 24
       scale: linear
       f_min: 270
       f_max: 3500
+      frame_ms: 20
+      hop_ms: 8
       mask: !new:fgmm_plugin.frontend.NoiseMask {range_db: 35}
       c0: true
       deltas: 1
+      even_dynamics: true
       vad: !ref <gate>
 
 further_views: {}  # by name, for a file that extends this one
@@ -93,4 +166,11 @@ further_views: {}  # by name, for a file that extends this one
 model: !new:fgmm_plugin.backends.ReadyBackend
   weights: !ref <weights>
   further_views: !ref <further_views>
-  views: {brief: !ref <brief>, high: !ref <high>, shape: !ref <shape>, narrow: !ref <narrow>, peaks: !ref <peaks>}
+  views:
+    brief: !ref <brief>
+    pulse: !ref <pulse>
+    phase: !ref <phase>
+    shape: !ref <shape>
+    narrow: !ref <narrow>
+    narrow_pulse: !ref <narrow_pulse>
+    peaks: !ref <peaks>

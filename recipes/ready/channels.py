@@ -1,98 +1,116 @@
 """Simulated recording equipment. Unlike a test condition, a `Channel` is the same for all who speak through it."""
 
-import io
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-import av
 import numpy as np
-import scipy.signal
 
-from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import ColouredNoise, RecordedNoise, microphone_response, room_response
-from fgmm_plugin.data.segments import Condition
 
+from . import effects
 from .corpora import RATE
 
-# Each is a container, an encoder, a sample rate and a bit rate.
-Codec = tuple[str, str, int, int]
-TELEPHONE_CODECS: list[Codec] = [
-    ("wav", "pcm_mulaw", 8000, 64000),
-    ("wav", "g726", 8000, 24000),
-    ("ogg", "libopus", 8000, 10000),
-    ("mp3", "libmp3lame", 8000, 16000),
-]
-WIDE_CODECS: list[Codec] = [
-    ("ogg", "libopus", 16000, 16000),
-    ("mp3", "libmp3lame", 16000, 24000),
-    ("ipod", "aac", 16000, 32000),
-]
-KINDS = ("plain", "room", "hall", "coded", "clipped", "muffled", "thin", "uneven", "noisy", "humming", "telephone")
+Effect = Callable[[np.ndarray], np.ndarray]
+Noises = tuple[np.ndarray, ...]
+# In the order in which they act on the sound.
+FAULTS = (
+    "room",
+    "hall",
+    "uneven",
+    "noisy",
+    "humming",
+    "thin",
+    "muffled",
+    "notched",
+    "suppressed",
+    "gated",
+    "compressed",
+    "clipped",
+    "quantised",
+    "coded",
+    "telephone",
+)
+# Rooms, noise and codecs are commoner than the other faults. A telephone is drawn by itself.
+ODDS = dict.fromkeys(FAULTS, 1.0) | {"room": 3.0, "noisy": 3.0, "coded": 1.5, "telephone": 0.0}
+# The chances of no fault, of one and of two.
+FAULT_COUNTS = (0.3, 0.45, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
 class Channel:
-    """A room and a microphone, then noise, a pass band, clipping and a codec. Any of them may be absent.
+    """With no steps, it leaves the audio as it was recorded."""
 
-    ceiling: where the waveform is clipped, as a fraction of its peak.
-    """
+    steps: tuple[Effect, ...] = ()
 
-    response: np.ndarray | None = None
-    noise: Condition | None = None
-    band: tuple[float, float] | None = None
-    ceiling: float = 1.0
-    codec: Codec | None = None
-
-    def __call__(self, waveform: np.ndarray, rate: int) -> np.ndarray:
-        if self.response is not None:
-            waveform = scipy.signal.oaconvolve(waveform, self.response)[: len(waveform)]
-        if self.noise:
-            waveform = self.noise(waveform, rate)
-        if self.band:
-            sections = scipy.signal.butter(7, self.band, "bandpass", fs=rate, output="sos")
-            waveform = scipy.signal.sosfilt(sections, waveform)
-        scaled = waveform / max(np.abs(waveform).max() * self.ceiling, 1e-9)
-        waveform = 0.5 * scaled.clip(-1, 1).astype(np.float32)
-        return _coded(waveform, rate, self.codec) if self.codec else waveform
+    def __call__(self, waveform: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            waveform = effects.normalised(step(waveform))
+        return 0.5 * effects.normalised(waveform)
 
 
-def draw_channel(kind: str, noises: tuple[np.ndarray, ...], random: np.random.Generator) -> Channel:
-    """A channel of one of the `KINDS`. `noises` are recordings of background sounds."""
-    microphone = microphone_response(RATE, random.uniform(0, 6), random).astype(np.float32)
-    in_room = np.convolve(microphone, room_response(RATE, random)).astype(np.float32)
-    faint_noise = _draw_noise(random.uniform(25, 60), noises, random)
-    match kind:
-        case "plain":
-            return Channel(microphone, faint_noise)
+def draw_faults(telephone_share: float, random: np.random.Generator) -> set[str]:
+    chances = np.array(list(ODDS.values())) / sum(ODDS.values())
+    count = random.choice(len(FAULT_COUNTS), p=FAULT_COUNTS)
+    faults = random.choice(FAULTS, count, replace=False, p=chances).tolist()
+    return {"telephone", *faults[:1]} if random.random() < telephone_share else set(faults)
+
+
+def draw_channel(faults: set[str], noises: Noises, random: np.random.Generator) -> Channel:
+    """A microphone with faint noise and these `FAULTS`. `noises` are recordings of background sounds."""
+    microphone = microphone_response(RATE, random.uniform(0, 6), random)
+    steps = [partial(effects.filter_with, response=microphone), _draw_noise(random.uniform(25, 60), noises, random)]
+    for fault in FAULTS:
+        if fault in faults:
+            steps += _draw_fault(fault, noises, random)
+    return Channel(tuple(steps))
+
+
+def _draw_fault(fault: str, noises: Noises, random: np.random.Generator) -> list[Effect]:
+    between = random.uniform
+    match fault:
         case "room":
-            return Channel(in_room, faint_noise)
-        case "coded":
-            codec = WIDE_CODECS[random.integers(len(WIDE_CODECS))]
-            return Channel(microphone, faint_noise, codec=codec)
+            return [partial(effects.filter_with, response=room_response(RATE, random))]
         case "hall":
-            return Channel(np.convolve(microphone, _hall_response(random)), faint_noise)
-        case "clipped":
-            return Channel(microphone, faint_noise, ceiling=random.uniform(0.07, 0.4))
-        case "thin":
-            return Channel(microphone, faint_noise, (random.uniform(120, 450), 7800))
+            return [partial(effects.filter_with, response=_hall_response(random))]
         case "uneven":
-            return Channel(np.convolve(microphone, _reflections(random)), faint_noise)
-        case "humming":
-            return Channel(microphone, RecordedNoise(random.uniform(8, 30), (_hum(random),)))
-        case "muffled":
-            return Channel(microphone, faint_noise, (20, random.uniform(4800, 7500)))
+            return [partial(effects.filter_with, response=_reflections(random))]
         case "noisy":
-            return Channel(in_room, _draw_noise(random.uniform(5, 22), noises, random))
+            return [_draw_noise(between(5, 22), noises, random)]
+        case "humming":
+            return [partial(RecordedNoise(between(8, 30), (_hum(random),)), rate=RATE)]
+        case "thin":
+            return [partial(effects.pass_band, band=(between(120, 450), 7800))]
+        case "muffled":
+            return [partial(effects.pass_band, band=(20, between(4800, 7500)))]
+        case "notched":
+            lowest = 400 * 2 ** between(0, 3.4)
+            return [partial(effects.pass_band, band=(lowest, lowest * between(1.1, 1.6)), kind="bandstop")]
+        case "suppressed":
+            suppression = partial(effects.suppress_noise, excess=between(2, 8), depth_db=between(10, 35))
+            return [_draw_noise(between(15, 40), noises, random), suppression]
+        case "gated":
+            return [partial(effects.gate, threshold_db=between(20, 38), depth_db=between(15, 80))]
+        case "compressed":
+            seconds = 0.01 * 2 ** between(0, 4)
+            return [partial(effects.compress, strength=between(0.4, 1), seconds=seconds, range_db=between(15, 40))]
+        case "clipped":
+            return [partial(effects.clip, ceiling=between(0.07, 0.5), is_soft=random.random() < 0.3)]
+        case "quantised":
+            return [partial(effects.quantise, bits=between(5, 8.5))]
+        case "coded":
+            return [partial(effects.transcode, codec=effects.WIDE_CODECS[random.integers(len(effects.WIDE_CODECS))])]
         case "telephone":
-            band = (random.uniform(60, 340), random.uniform(3300, 3900))
-            codec = TELEPHONE_CODECS[random.integers(len(TELEPHONE_CODECS))]
-            return Channel(microphone, _draw_noise(random.uniform(15, 50), noises, random), band, codec=codec)
-    raise ValueError(f"no channel of the kind {kind!r}")
+            line = partial(effects.pass_band, band=(between(60, 340), between(3300, 3900)))
+            codec = effects.TELEPHONE_CODECS[random.integers(len(effects.TELEPHONE_CODECS))]
+            return [line, partial(effects.transcode, codec=codec)]
+    raise ValueError(f"no fault is called {fault!r}")
 
 
-def _draw_noise(snr: float, noises: tuple[np.ndarray, ...], random: np.random.Generator) -> Condition:
+def _draw_noise(snr: float, noises: Noises, random: np.random.Generator) -> Effect:
     if random.random() < 0.6:
-        return ColouredNoise(snr, slope=random.uniform(-7, 1))
-    return RecordedNoise(snr, (noises[random.integers(len(noises))],))
+        return partial(ColouredNoise(snr, slope=random.uniform(-7, 1)), rate=RATE)
+    return partial(RecordedNoise(snr, (noises[random.integers(len(noises))],)), rate=RATE)
 
 
 def _hall_response(random: np.random.Generator) -> np.ndarray:
@@ -117,18 +135,3 @@ def _hum(random: np.random.Generator) -> np.ndarray:
     amplitudes = random.random(len(harmonics)) / harmonics ** random.uniform(0.5, 2)
     phases = 2 * np.pi * random.choice([50, 60]) * np.outer(np.arange(RATE) / RATE, harmonics)
     return (np.sin(phases) @ amplitudes).astype(np.float32)
-
-
-def _coded(waveform: np.ndarray, rate: int, codec: Codec) -> np.ndarray:
-    """Encoded and decoded again."""
-    container, encoder, codec_rate, bit_rate = codec
-    frame = av.AudioFrame.from_ndarray(audio.resample(waveform, rate, codec_rate)[None], "fltp", "mono")
-    frame.sample_rate = codec_rate
-    frame.pts = 0
-    file = io.BytesIO()
-    with av.open(file, "w", format=container) as output:
-        stream = output.add_stream(encoder, rate=codec_rate, layout="mono", bit_rate=bit_rate)
-        assert isinstance(stream, av.AudioStream)
-        output.mux(stream.encode(frame))
-        output.mux(stream.encode(None))
-    return audio.read(audio.OpenFile(encoder, file), rate)

@@ -1,12 +1,13 @@
 """The trials that fusion and calibration learn from. Each is scored by views that never heard its speakers.
 
 Strangers are hardest to keep out where they share a microphone, an accent or a vocabulary that training lacked.
-So each fold leaves one whole corpus out of training, and pairs of its speakers give the non-target trials. The
+So each fold leaves one whole corpus out of training, and the threshold is set on its speakers of like pitch. The
 target trials are second recordings of LibriSpeech readers, half of whom the fold leaves out too.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle, islice
 
 import numpy as np
@@ -16,22 +17,30 @@ from torch import Tensor
 from fgmm_plugin.backends import View
 from fgmm_plugin.backends.ready import hear, importance
 from fgmm_plugin.backends.view import N_SUMS, Embedded
+from fgmm_plugin.frontend.quality import Quality, measure_quality
 from fgmm_plugin.frontend.traits import Traits
 from fgmm_plugin.runtime.workers import map_in_workers
 from fgmm_plugin.system.development import evenly
 
-from .channels import KINDS, Channel, draw_channel
-from .corpora import COMMANDS, DEV_READERS, LEARNERS, RATE, Voice
+from .channels import FAULTS, Channel, Noises, draw_channel, draw_faults
+from .corpora import COMMANDS, LEARNERS, RATE, Voice
 
 ENROLMENT_SECONDS = (3.0, 10.0)
 TEST_SECONDS = (1.0, 2.0, 5.0)
-# Each row says which of a speaker's enrolment clips make a model.
+# Each row says which of a speaker's enrolment clips make a model, and which of the test clips make a test.
 MODELS = torch.tensor([[1.0, 0.0], [1.0, 1.0]])
+TESTS = torch.tensor([[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [1.0, 1.0, 1.0]])
 MIN_SECONDS = 0.2
 MAX_STRANGERS = 60
-# Speakers share each simulated channel with this many. Each group takes the next few of the kinds, in turn.
-GROUP_SIZE = 10
-CHANNELS_EACH = 6
+# Voices further apart than this in pitch, as most men's are from most women's, are easy to tell apart.
+MAX_SEMITONES = 6.0
+# A fold's simulated channels take these as their main fault, in turn. Some strangers and readers share each.
+MAIN_FAULTS = (*FAULTS, "telephone", "noisy", "telephone", "noisy")
+N_CHANNELS = 3 * len(MAIN_FAULTS)
+STRANGERS_EACH = 6
+READERS_EACH = 3
+# A pretrained encoder is slow, so it hears the audio as it was recorded and one channel in this many.
+PRETRAINED_EVERY = 4
 
 
 @dataclass(frozen=True)
@@ -57,106 +66,131 @@ class Fold:
     unseen_corpus: str
     readers: list[Voice]
     sittings: list[Sitting]
-    groups: dict[Voice, int]  # those with one number shared their simulated channels
 
     def leaves_out(self, voice: Voice) -> bool:
         return voice.corpus == self.unseen_corpus or voice in self.readers
 
-    def score(self, view: View) -> Tensor:
-        """[N]: the view's score for each trial; NaN where it has none.
-
-        A pretrained encoder is slow, so it hears only every second channel.
-        """
-        channels = sorted({sitting.channel for sitting in self.sittings})
-        heard = channels[::2] if view.backend.encoder.pretrained else channels
-        clips = [(clip, sitting.channel in heard) for sitting in self.sittings for clip in sitting.clips]
+    def score(self, view: View) -> dict[str, Tensor]:
+        """For each trial: the view's cosine, and both sides' `Embedded.measures`. NaN where it has none."""
+        every = PRETRAINED_EVERY if view.backend.encoder.pretrained else 1
+        clips = [(clip, sitting.channel % every == 0) for sitting in self.sittings for clip in sitting.clips]
         rows = torch.full((len(clips), view.size + N_SUMS), torch.nan)
         for index, (clip, is_heard) in enumerate(clips):
             if is_heard and len(row := view.describe(clip.speech, importance(view, clip.traits))):
                 rows[index] = row
-        models, tests = (Embedded.of(view.enroll(side)) for side in self._sides(rows))
-        return view.score(tests, models)[self._pairs()]
+        tests, models = (Embedded.of(view.enroll(side)) for side in self._sides(rows))
+        test_numbers, model_numbers = self._pairs
+        return {
+            "cosines": (tests.directions @ models.directions.T)[test_numbers, model_numbers],
+            "tests": tests.measures[test_numbers],
+            "models": models.measures[model_numbers],
+        }
 
     def describe(self) -> dict[str, Tensor]:
-        """For each trial: both sides' `Traits.totals`, and whether it is a target."""
+        """For each trial: both sides' `Traits.totals`, and its kind."""
         totals = torch.stack([clip.traits.totals for sitting in self.sittings for clip in sitting.clips])
-        models, tests = self._sides(totals)
-        test_numbers, model_numbers = self._pairs()
-        is_reader = torch.tensor([sitting.voice in self.readers for sitting in self.sittings])
-        is_target = is_reader[model_numbers // len(MODELS)]
-        return {"tests": tests[test_numbers], "models": models[model_numbers], "is_target": is_target}
+        tests, models = self._sides(totals)
+        test_numbers, model_numbers = self._pairs
+        test_sittings = [self.sittings[number // len(TESTS)] for number in test_numbers.tolist()]
+        test_voices = [sitting.voice for sitting in test_sittings]
+        model_voices = [self.sittings[number // len(MODELS)].voice for number in model_numbers.tolist()]
+        pairs = list(zip(test_voices, model_voices, strict=True))
+        return {
+            "tests": tests[test_numbers],
+            "models": models[model_numbers],
+            "is_target": torch.tensor([test is model for test, model in pairs]),
+            "is_hard": torch.tensor([self._is_hard(test, model) for test, model in pairs]),
+            "is_as_recorded": torch.tensor([sitting.channel == 0 for sitting in test_sittings]),
+        }
+
+    def _is_hard(self, test: Voice, model: Voice) -> bool:
+        return test.corpus == self.unseen_corpus and abs(self._pitches[test] - self._pitches[model]) < MAX_SEMITONES
+
+    @cached_property
+    def _pitches(self) -> dict[Voice, float]:
+        """In semitones, from each voice's first sitting."""
+        first_sittings = {sitting.voice: sitting for sitting in reversed(self.sittings)}
+        longest = len(ENROLMENT_SECONDS) - 1
+        measures = {
+            voice: measure_quality(first.clips[longest].speech, RATE) for voice, first in first_sittings.items()
+        }
+        return {voice: float(Quality(row).pitch) for voice, row in measures.items()}
 
     def _sides(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """A row for each clip -> those of the models, and those of the tests."""
-        enrolment, tests = rows.unflatten(0, (len(self.sittings), -1)).split_with_sizes(
-            [len(ENROLMENT_SECONDS), len(TEST_SECONDS)], dim=1
-        )
-        return (MODELS @ enrolment).flatten(0, 1), tests.flatten(0, 1)
+        """A row for each clip -> those of the tests, and those of the models."""
+        by_sitting = rows.unflatten(0, (len(self.sittings), -1))
+        enrolment, tests = by_sitting.split_with_sizes([len(ENROLMENT_SECONDS), len(TEST_SECONDS)], dim=1)
+        return (TESTS @ tests).flatten(0, 1), (MODELS @ enrolment).flatten(0, 1)
 
+    @cached_property
     def _pairs(self) -> tuple[Tensor, Tensor]:
         """Each trial's test and model."""
-        is_trial = torch.tensor([[self._meet(test, model) for model in self.sittings] for test in self.sittings])
-        by_clip = is_trial.repeat_interleave(len(TEST_SECONDS), 0).repeat_interleave(len(MODELS), 1)
+        present = {(sitting.voice, sitting.channel) for sitting in self.sittings}
+
+        def meet(test: Sitting, model: Sitting) -> bool:
+            """Those who shared a channel meet on it, and with models of their audio as it was recorded."""
+            if model.channel not in (test.channel, 0) or (model.voice, test.channel) not in present:
+                return False
+            if self.unseen_corpus not in (test.voice.corpus, model.voice.corpus):
+                return True
+            # The unseen corpus has no second recordings.
+            return test.voice.corpus == model.voice.corpus and test.voice is not model.voice
+
+        is_trial = torch.tensor([[meet(test, model) for model in self.sittings] for test in self.sittings])
+        by_clip = is_trial.repeat_interleave(len(TESTS), 0).repeat_interleave(len(MODELS), 1)
         tests, models = by_clip.nonzero().T
         return tests, models
 
-    def _meet(self, test: Sitting, model: Sitting) -> bool:
-        """On one channel, or with a model of the audio as it was recorded."""
-        if model.channel not in (test.channel, 0):
-            return False
-        if test.voice.corpus == DEV_READERS:
-            return test.voice is model.voice
-        are_strangers = model.voice.corpus == self.unseen_corpus and test.voice is not model.voice
-        # Pairs across channels are so many that they would outweigh the others.
-        is_sampled = model.channel == test.channel or self.groups[test.voice] == self.groups[model.voice]
-        return are_strangers and is_sampled
 
-
-def make_folds(voices: Sequence[Voice], noises: tuple[np.ndarray, ...]) -> list[Fold]:
-    readers = [voice for voice in voices if voice.corpus == DEV_READERS and len(voice.sessions) > 1]
-    long_enough = [voice for voice in voices if voice.seconds >= sum(ENROLMENT_SECONDS + TEST_SECONDS)]
+def make_folds(voices: Sequence[Voice], noises: Noises) -> list[Fold]:
+    long_enough = [voice for voice in voices if _is_long_enough(voice)]
+    all_readers = [voice for voice in long_enough if len(voice.sessions) > 1]
     folds = []
     for number, corpus in enumerate([LEARNERS, COMMANDS]):
         # Children sound alike to a model that has heard none, and the shipped one has.
         strangers = evenly([voice for voice in long_enough if voice.corpus == corpus and voice.is_adult], MAX_STRANGERS)
-        speakers = strangers + readers[number::2]
-        groups = {voice: index // GROUP_SIZE for index, voice in enumerate(speakers)}
-        folds.append(Fold(corpus, readers[number::2], _record(groups, noises, seed=number), groups))
+        readers = all_readers[number::2]
+        folds.append(Fold(corpus, readers, _record(strangers, readers, noises, seed=number)))
     return folds
 
 
-def _record(groups: dict[Voice, int], noises: tuple[np.ndarray, ...], seed: int) -> list[Sitting]:
+def _is_long_enough(voice: Voice) -> bool:
+    first, *later = (len(session) / RATE for session in voice.sessions)
+    left_for_tests = sum(later) if later else first - sum(ENROLMENT_SECONDS)
+    return first >= sum(ENROLMENT_SECONDS) and left_for_tests >= sum(TEST_SECONDS)
+
+
+def _record(strangers: list[Voice], readers: list[Voice], noises: Noises, seed: int) -> list[Sitting]:
     random = np.random.default_rng(seed)
-    plans: list[tuple[Voice, int, Channel]] = [(voice, 0, Channel()) for voice in groups]
-    kinds = cycle([*KINDS[1:], "telephone", "noisy", "telephone"])
-    for group in sorted(set(groups.values())):
-        for kind in islice(kinds, CHANNELS_EACH):
-            channel = draw_channel(kind, noises, random)
-            number = len(plans)
-            plans += [(voice, number, channel) for voice in groups if groups[voice] == group]
+    plans = [(voice, 0, Channel()) for voice in strangers + readers]
+    for number, fault in enumerate(islice(cycle(MAIN_FAULTS), N_CHANNELS), 1):
+        # The last third have further faults.
+        others = draw_faults(0.0, random) if number > 2 * len(MAIN_FAULTS) else set()
+        channel = draw_channel({fault, *others}, noises, random)
+        for voices, count in [(strangers, STRANGERS_EACH), (readers, READERS_EACH)]:
+            plans += [(voices[index], number, channel) for index in random.permutation(len(voices))[:count]]
 
     def record(plan: tuple[Voice, int, Channel]) -> list[Clip]:
         voice, number, channel = plan
-        return [Clip(*hear(torch.from_numpy(channel(cut, RATE)))) for cut in _cuts(voice, number)]
+        enrolment, tests = map(channel, _recordings(voice, number))
+        heard = map(hear, [*_cut(enrolment, ENROLMENT_SECONDS), *_cut(tests, TEST_SECONDS)])
+        return [Clip(speech, traits) for speech, traits in heard if traits and traits.seconds >= MIN_SECONDS]
 
     recorded = zip(plans, map_in_workers(record, plans), strict=True)
-    return [Sitting(voice, number, clips) for (voice, number, _), clips in recorded if _are_audible(clips)]
+    n_clips = len(ENROLMENT_SECONDS + TEST_SECONDS)
+    return [Sitting(voice, number, clips) for (voice, number, _), clips in recorded if len(clips) == n_clips]
 
 
-def _cuts(voice: Voice, seed: int) -> list[np.ndarray]:
+def _recordings(voice: Voice, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Enrolment from the start of the first session. Tests from anywhere in another, or else from what follows."""
-    random = np.random.default_rng(seed)
-    *enrolment, rest = np.split(voice.sessions[0], _boundaries(ENROLMENT_SECONDS))
+    enrolment, rest = np.split(voice.sessions[0], [round(sum(ENROLMENT_SECONDS) * RATE)])
     if len(voice.sessions) > 1:
-        later = np.concatenate(voice.sessions[1:])
-        rest = later[random.integers(max(1, len(later) - _boundaries(TEST_SECONDS)[-1])) :]
-    *tests, _ = np.split(rest, _boundaries(TEST_SECONDS))
-    return enrolment + tests
+        rest = np.concatenate(voice.sessions[1:])
+    length = round(sum(TEST_SECONDS) * RATE)
+    start = np.random.default_rng(seed).integers(len(rest) - length + 1)
+    return enrolment, rest[start : start + length]
 
 
-def _boundaries(seconds: Sequence[float]) -> list[int]:
-    return np.cumsum([round(length * RATE) for length in seconds]).tolist()
-
-
-def _are_audible(clips: Sequence[Clip]) -> bool:
-    return all(clip.traits.seconds >= MIN_SECONDS for clip in clips)
+def _cut(waveform: np.ndarray, seconds: Sequence[float]) -> list[Tensor]:
+    boundaries = np.cumsum([round(length * RATE) for length in seconds[:-1]])
+    return [torch.from_numpy(part.copy()) for part in np.split(waveform, boundaries)]

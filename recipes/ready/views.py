@@ -13,21 +13,19 @@ from fgmm_plugin.frontend.silero import without_pauses
 from fgmm_plugin.runtime.workers import map_in_workers
 from fgmm_plugin.system.development import evenly
 
-from .channels import draw_channel
+from .channels import Noises, draw_channel, draw_faults
 from .corpora import COMMANDS, DEV_READERS, LEARNERS, RATE, READERS, Voice
 
 PIECE_SECONDS = 3.0
 # A voice gives this many pieces for each root of a second of its speech, so that long ones don't drown the others.
-PIECES_PER_ROOT_SECOND = 0.9
+PIECES_PER_ROOT_SECOND = 1.0
 # Only LibriSpeech has second sessions, and the widest choice of microphones.
-LIBRISPEECH_WEIGHT = 2.5
+LIBRISPEECH_WEIGHT = 2.8
 MIN_PIECES = 4
-# How often each kind of channel is drawn, for the views that hear the wide band and for the others.
-ODD_SHARES = dict.fromkeys(("hall", "clipped", "uneven", "humming"), 0.05)
-WIDE_SHARES = {"plain": 0.3, "room": 0.15, "coded": 0.08, "muffled": 0.06, "thin": 0.06, "noisy": 0.15} | ODD_SHARES
-NARROW_SHARES = {"plain": 0.15, "room": 0.1, "noisy": 0.2, "telephone": 0.35} | ODD_SHARES
-# A pretrained encoder is slow and has only a whitening to learn, so it takes one piece in this many.
-PRETRAINED_EVERY = 4
+# Only the narrow views learn from pieces that came through a telephone.
+TELEPHONE_SHARE = 0.3
+# A pretrained encoder is slow and has only a whitening to learn, so it takes this many pieces of each voice.
+PRETRAINED_PIECES = {READERS: 4, DEV_READERS: 8, LEARNERS: 2, COMMANDS: 1}
 # Someone in the cohort scores low on their own model, so it has none of the readers whom recipes test.
 COHORT_SIZES = {READERS: 215, LEARNERS: 85, COMMANDS: 60}
 COHORT_SECONDS = 10.0
@@ -42,36 +40,46 @@ class Piece:
 
     voice: Voice
     samples: Tensor
-    number: int  # among all that were drawn
+    is_wide: bool
 
 
 @dataclass(frozen=True)
 class Material:
-    """What the views of one band are trained on."""
+    """What all views are trained on."""
 
     pieces: list[Piece]
-    cohort: list[Piece]
+    wide_cohort: list[Piece]
+    narrow_cohort: list[Piece]
 
     @classmethod
-    def draw(cls, voices: Sequence[Voice], noises: tuple[np.ndarray, ...], is_wide: bool) -> "Material":
-        shares = WIDE_SHARES if is_wide else NARROW_SHARES
+    def draw(cls, voices: Sequence[Voice], noises: Noises) -> "Material":
         talkers = [voice for voice in voices for _ in range(_count_pieces(voice))]
-        pieces = _draw_pieces(talkers, PIECE_SECONDS, shares, noises)
-        return cls(pieces, _draw_pieces(_choose_cohort(voices), COHORT_SECONDS, shares, noises))
+        cohort = _choose_cohort(voices)
+        return cls(
+            pieces=_draw_pieces(talkers, PIECE_SECONDS, TELEPHONE_SHARE, noises),
+            wide_cohort=_draw_pieces(cohort, COHORT_SECONDS, 0.0, noises),
+            narrow_cohort=_draw_pieces(cohort, COHORT_SECONDS, TELEPHONE_SHARE, noises),
+        )
 
-    def without(self, is_left_out: Callable[[Voice], bool]) -> "Material":
-        pieces = [piece for piece in self.pieces if not is_left_out(piece.voice)]
-        cohort = [piece for piece in self.cohort if not is_left_out(piece.voice)]
-        return Material(pieces, cohort)
 
+class ViewTrainer:
+    """Trains one view, as often as is asked, on frames that it computes once."""
 
-def train_view(view: View, material: Material) -> None:
-    pieces = material.pieces
-    if view.backend.encoder.pretrained:
-        pieces = [piece for piece in pieces if piece.number % PRETRAINED_EVERY == 0]
-    frames = list(map_in_workers(lambda piece: view.frames(piece.samples), pieces))
-    view.backend.fit(TrainingSet(frames, [piece.voice.name for piece in pieces]))
-    view.fit_cohort(torch.stack([view.describe(piece.samples) for piece in material.cohort]), USUAL_STEADINESS)
+    def __init__(self, view: View, material: Material) -> None:
+        self.view = view
+        self.cohort = material.wide_cohort if view.is_wide else material.narrow_cohort
+        self.pieces = [piece for piece in material.pieces if piece.is_wide or not view.is_wide]
+        if view.backend.encoder.pretrained:
+            self.pieces = _first_of_each_voice(self.pieces)
+        self.frames = list(map_in_workers(lambda piece: view.frames(piece.samples), self.pieces))
+
+    def train(self, leaves_out: Callable[[Voice], bool] = lambda _: False) -> None:
+        kept = [index for index, piece in enumerate(self.pieces) if not leaves_out(piece.voice)]
+        frames = [self.frames[index] for index in kept]
+        speakers = [self.pieces[index].voice.name for index in kept]
+        self.view.backend.fit(TrainingSet(frames, speakers))
+        rows = [self.view.describe(piece.samples) for piece in self.cohort if not leaves_out(piece.voice)]
+        self.view.fit_cohort(torch.stack(rows), USUAL_STEADINESS)
 
 
 def _choose_cohort(voices: Sequence[Voice]) -> list[Voice]:
@@ -87,20 +95,25 @@ def _count_pieces(voice: Voice) -> int:
     return max(MIN_PIECES, round(weight * PIECES_PER_ROOT_SECOND * math.sqrt(voice.seconds)))
 
 
-def _draw_pieces(
-    talkers: Sequence[Voice], seconds: float, shares: dict[str, float], noises: tuple[np.ndarray, ...]
-) -> list[Piece]:
+def _first_of_each_voice(pieces: Sequence[Piece]) -> list[Piece]:
+    by_voice: dict[Voice, list[Piece]] = {}
+    for piece in pieces:
+        by_voice.setdefault(piece.voice, []).append(piece)
+    return [piece for voice, own in by_voice.items() for piece in own[: PRETRAINED_PIECES[voice.corpus]]]
+
+
+def _draw_pieces(talkers: Sequence[Voice], seconds: float, telephone_share: float, noises: Noises) -> list[Piece]:
     """One for each of the talkers, from any place in any of their sessions."""
 
-    def draw(index: int) -> np.ndarray:
-        random = np.random.default_rng([index, len(shares), round(seconds)])
+    def draw(index: int) -> tuple[Tensor, bool]:
+        random = np.random.default_rng([index, round(seconds)])
         sessions = talkers[index].sessions
         session = sessions[random.integers(len(sessions))]
         length = min(len(session), round(seconds * RATE))
         start = random.integers(len(session) - length + 1)
-        channel = draw_channel(random.choice(list(shares), p=list(shares.values())), noises, random)
-        return without_pauses(torch.from_numpy(channel(session[start : start + length], RATE))).numpy()
+        faults = draw_faults(telephone_share, random)
+        waveform = draw_channel(faults, noises, random)(session[start : start + length])
+        return without_pauses(torch.from_numpy(waveform)), "telephone" not in faults
 
-    drawn = enumerate(map_in_workers(draw, range(len(talkers))))
-    pieces = [Piece(talkers[number], torch.from_numpy(samples), number) for number, samples in drawn]
-    return [piece for piece in pieces if len(piece.samples) >= RATE // 2]
+    drawn = zip(talkers, map_in_workers(draw, range(len(talkers))), strict=True)
+    return [Piece(voice, samples, is_wide) for voice, (samples, is_wide) in drawn if len(samples) >= RATE // 2]

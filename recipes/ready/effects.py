@@ -1,0 +1,97 @@
+"""What recorders, telephones and browsers do to a waveform [samples] at 16 kHz, beyond filtering it."""
+
+import io
+
+import av
+import numpy as np
+import scipy.ndimage
+import scipy.signal
+
+from fgmm_plugin.data import audio
+
+from .corpora import RATE
+
+# Each is a container, an encoder, a sample rate and a bit rate.
+Codec = tuple[str, str, int, int]
+TELEPHONE_CODECS: list[Codec] = [
+    ("wav", "pcm_mulaw", 8000, 64000),
+    ("wav", "g726", 8000, 24000),
+    ("ogg", "libopus", 8000, 10000),
+    ("mp3", "libmp3lame", 8000, 16000),
+    ("ogg", "libopus", 8000, 7000),
+]
+WIDE_CODECS: list[Codec] = [
+    ("ogg", "libopus", 16000, 16000),
+    ("ogg", "libopus", 16000, 12000),
+    ("mp3", "libmp3lame", 16000, 24000),
+    ("ipod", "aac", 16000, 32000),
+    ("ipod", "aac", 16000, 20000),
+]
+_SPECTROGRAM = scipy.signal.ShortTimeFFT(scipy.signal.windows.hann(512, sym=False), hop=256, fs=RATE)
+
+
+def filter_with(waveform: np.ndarray, response: np.ndarray) -> np.ndarray:
+    return scipy.signal.oaconvolve(waveform, response)[: len(waveform)]
+
+
+def pass_band(waveform: np.ndarray, band: tuple[float, float], kind: str = "bandpass") -> np.ndarray:
+    return scipy.signal.sosfilt(scipy.signal.butter(7, band, kind, fs=RATE, output="sos"), waveform)
+
+
+def clip(waveform: np.ndarray, ceiling: float, is_soft: bool) -> np.ndarray:
+    """`ceiling` is a fraction of the peak."""
+    scaled = normalised(waveform) / ceiling
+    return np.tanh(scaled) if is_soft else scaled.clip(-1, 1)
+
+
+def compress(waveform: np.ndarray, strength: float, seconds: float, range_db: float) -> np.ndarray:
+    """Automatic gain. A `strength` of 1 evens out the top `range_db`, following the level over so many `seconds`."""
+    envelope = _envelope(waveform, seconds)
+    return waveform / (envelope + 10 ** (-range_db / 20)) ** strength
+
+
+def gate(waveform: np.ndarray, threshold_db: float, depth_db: float) -> np.ndarray:
+    """A noise gate: what lies `threshold_db` under the peak is turned down by `depth_db`."""
+    is_open = _envelope(waveform, 0.01) > 10 ** (-threshold_db / 20)
+    openness = scipy.ndimage.uniform_filter1d(is_open.astype(np.float32), RATE // 100).clip(0, 1)
+    return waveform * (openness + 10 ** (-depth_db / 20))
+
+
+def suppress_noise(waveform: np.ndarray, excess: float, depth_db: float) -> np.ndarray:
+    """Spectral subtraction of `excess` times the noise floor, by at most `depth_db`."""
+    spectra = _SPECTROGRAM.stft(waveform)
+    power = scipy.ndimage.uniform_filter(np.abs(spectra) ** 2, 3).clip(min=1e-20)
+    noise = np.quantile(power, 0.05, axis=1, keepdims=True)
+    gains = (1 - excess * noise / power).clip(min=10 ** (-depth_db / 20))
+    return _SPECTROGRAM.istft(gains * spectra, k1=len(waveform))
+
+
+def quantise(waveform: np.ndarray, bits: float) -> np.ndarray:
+    """As a recording that is far too quiet for its format."""
+    return (normalised(waveform) * 2 ** (bits - 1)).round()
+
+
+def transcode(waveform: np.ndarray, codec: Codec) -> np.ndarray:
+    """Encoded and decoded again."""
+    container, encoder, codec_rate, bit_rate = codec
+    samples = audio.resample(0.5 * normalised(waveform), RATE, codec_rate)
+    frame = av.AudioFrame.from_ndarray(samples[None], "fltp", "mono")
+    frame.sample_rate = codec_rate
+    frame.pts = 0
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream(encoder, rate=codec_rate, layout="mono", bit_rate=bit_rate)
+        assert isinstance(stream, av.AudioStream)
+        output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    return audio.read(audio.OpenFile(encoder, file), RATE)
+
+
+def normalised(waveform: np.ndarray) -> np.ndarray:
+    """To a peak of 1."""
+    return (waveform / max(np.abs(waveform).max(), 1e-9)).astype(np.float32)
+
+
+def _envelope(waveform: np.ndarray, seconds: float) -> np.ndarray:
+    decay = np.exp(-1 / (seconds * RATE))
+    return normalised(scipy.signal.lfilter([1 - decay], [1, -decay], np.abs(waveform)))
