@@ -12,12 +12,14 @@ from io import StringIO
 from pathlib import Path
 
 import numpy as np
+from cachetools import cached
 from tabulate import tabulate
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.cli import main
 from fgmm_plugin.data.manifests import write_manifest
 from fgmm_plugin.data.segments import by_speaker
+from fgmm_plugin.system import witness
 
 from .people import People, heard
 
@@ -103,6 +105,8 @@ def newcomers(model, people, channel, scratch):
 
 if __name__ == "__main__":
     an4, librispeech, timit = sys.argv[1:]
+    # The same recordings meet many models, and encoding them for the witness would take most of the time.
+    witness._encode = cached({}, key=lambda waveform: waveform.tobytes())(witness._encode)
     corpora = {
         "AN4": People("an4", an4, TESTS_EACH),
         "LibriSpeech": People("librispeech/test", librispeech, TESTS_EACH),

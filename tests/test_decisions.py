@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -302,20 +303,24 @@ def lone_newcomers(trained, corpora, an4, tmp_path_factory):
     return rates
 
 
-def test_the_witness_keeps_out_strangers_who_share_a_filter_that_the_channel_check_misses(lone_newcomers, monkeypatch):
-    sections = scipy.signal.butter(8, 6000, fs=RATE, output="sos")
+def low_passed(waveform):
+    return scipy.signal.sosfilt(scipy.signal.butter(8, 6000, fs=RATE, output="sos"), waveform).astype(np.float32)
 
-    def filtered(waveform):
-        return scipy.signal.sosfilt(sections, waveform).astype(np.float32)
 
-    with_witness, false_rejects = lone_newcomers(filtered)
-    assert false_rejects < 0.6
-    monkeypatch.setattr("fgmm_plugin.system.witness.knows", lambda _: False)
-    without, _ = lone_newcomers(filtered)
-    assert with_witness < 0.75 * without
+def test_the_witness_keeps_out_strangers_who_share_a_filter_that_the_channel_check_misses(lone_newcomers):
+    false_accepts, false_rejects = lone_newcomers(low_passed)
+    assert false_accepts <= 0.03
+    assert false_rejects < 0.8
+
+
+def test_those_strangers_stay_out_when_an_upgrade_outdates_the_voiceprints(lone_newcomers, monkeypatch):
+    outdated = SimpleNamespace(is_current=lambda _: False)
+    monkeypatch.setattr("fgmm_plugin.system.safeguards.safeguards.witness", outdated)
+    false_accepts, _ = lone_newcomers(low_passed)
+    assert false_accepts <= 0.03
 
 
 def test_a_lone_newcomer_on_the_training_channel_gets_in_and_strangers_do_not(lone_newcomers):
     false_accepts, false_rejects = lone_newcomers(lambda waveform: waveform)
     assert false_accepts <= 0.03
-    assert false_rejects < 0.5
+    assert false_rejects < 0.3

@@ -108,7 +108,7 @@ def test_verify_files_with_and_without_a_background(trained, voices, layout):
     recognizer = SpeakerRecognizer.from_hparams(trained(data_folder=voices / layout) / "model")
     decisions = {True: [], False: []}
     for voice in (0, 1, *range(50, 58)):
-        first = say(voice, 12)
+        first = np.concatenate([say(voice, 4, take=take) for take in range(3)])
         for other in (voice, voice + 20, voice + 40, voice + 60):
             score, decision = recognizer.verify_files(first, say(other, 6, take=9))
             assert score.shape == decision.shape == (1,)

@@ -38,21 +38,25 @@ def voiceprint(speech: Waveforms) -> Voiceprint:
 
 
 def join(voiceprints: Sequence[Voiceprint | None]) -> Voiceprint | None:
-    """Those of one speaker's recordings, as two halves. Any that another release's weights made are of no use."""
-    usable = [voiceprint for voiceprint in voiceprints if voiceprint and voiceprint.witness == _identity()]
+    """Those of one speaker's recordings, as two halves. One that is not current stays only until others replace it."""
+    usable = [voiceprint for voiceprint in voiceprints if voiceprint and is_current(voiceprint)]
     rows = [row for voiceprint in usable for row in voiceprint.rows]
+    outdated = next((voiceprint for voiceprint in voiceprints if voiceprint and not is_current(voiceprint)), None)
     if len(rows) < 2:
-        return None
+        return outdated
     halves = torch.stack([sum(rows[0::2], torch.tensor(0.0)), sum(rows[1::2], torch.tensor(0.0))])
     if len(usable) < len(voiceprints) and _backend().speech_seconds(halves) < MIN_PARTIAL_SECONDS:
-        return None
+        return outdated
     return Voiceprint(halves, _identity())
 
 
-def knows(enrolled: Voiceprint | None) -> bool:
-    """Whether its opinion of this speaker is worth having. In loud noise, for one, it would reject everyone."""
-    if enrolled is None or enrolled.witness != _identity():
-        return False
+def is_current(enrolled: Voiceprint) -> bool:
+    """Whether this release's weights made it."""
+    return enrolled.witness == _identity()
+
+
+def knows(enrolled: Voiceprint) -> bool:
+    """Whether it would accept this speaker. In loud noise, for one, it rejects nearly everyone."""
     first, second = enrolled.rows.split(1)
     return float(_backend()([first], _backend().enroll([second]))) >= threshold(0.01) + KNOWN_MARGIN
 

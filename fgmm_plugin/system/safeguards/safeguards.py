@@ -22,6 +22,10 @@ UNFAMILIAR_FRACTION = 0.7
 NOVEL_PITCH_FRACTION = 1.4
 # Of the system and the witness, one holds a newcomer to the stated rate. The other may allow this many times it.
 LENIENCY = 10.0
+# Where nothing suggests a strange channel, the witness stops only what it would reject at this many times the rate.
+TRUSTING_LENIENCY = 30.0
+# In place of a witness that an upgrade took away.
+UNWITNESSED_FRACTION = 0.8
 MAX_RATE = 0.5
 
 
@@ -93,7 +97,7 @@ class Safeguards:
             return lenient_threshold
 
         # It doubts. The more the channel is in doubt too, the less of that the test can bear.
-        doubted_rate = rate * LENIENCY ** (1 - self._open_set.suspicion(name))
+        doubted_rate = rate * TRUSTING_LENIENCY ** (1 - self._open_set.suspicion(name))
         shortfall = witness.threshold(min(doubted_rate, MAX_RATE)) - opinion
         return max(threshold, score + shortfall) if shortfall > 0 else threshold
 
@@ -121,6 +125,10 @@ class Safeguards:
             return False
         return self._is_closed_set or not self.enrolled.is_proven(name)
 
+    def _is_suspect(self, name: str) -> bool:
+        """Whether their model has more likely than not learnt a channel that strangers could share."""
+        return self._open_set.suspicion(name) > 0.5
+
     def _channel(self, name: str) -> "_SpeakersChannel":
         if name not in self._channels:
             speaker = self.enrolled.speaker(name)
@@ -132,7 +140,12 @@ class Safeguards:
             defect = None
             if was_trained_on and len(speaker.quality):
                 defect = channels.defect(speaker.quality, self.sample_rate)
-            voiceprint = speaker.voiceprint if witness.knows(speaker.voiceprint) else None
+            voiceprint = speaker.voiceprint
+            if voiceprint and not witness.is_current(voiceprint):
+                caution = max(caution, UNWITNESSED_FRACTION if self._is_suspect(name) else 0.0)
+                voiceprint = None
+            elif voiceprint and not witness.knows(voiceprint) and not self._is_suspect(name):
+                voiceprint = None
             self._channels[name] = _SpeakersChannel(speaker.quality, caution, defect, voiceprint)
         return self._channels[name]
 
@@ -142,7 +155,7 @@ class _SpeakersChannel:
     quality: Quality
     caution: float  # the fraction of the way to their own score that it calls for
     defect: str | None
-    voiceprint: Voiceprint | None  # if the witness knows them
+    voiceprint: Voiceprint | None  # if the witness has a say
 
 
 def _trials_by_model(trials: Trials) -> list[np.ndarray]:
