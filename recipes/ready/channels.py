@@ -59,7 +59,8 @@ def draw_faults(telephone_share: float, random: np.random.Generator) -> set[str]
 def draw_channel(faults: set[str], noises: Noises, random: np.random.Generator) -> Channel:
     """A microphone with faint noise and these `FAULTS`. `noises` are recordings of background sounds."""
     microphone = microphone_response(RATE, random.uniform(0, 6), random)
-    steps = [partial(effects.filter_with, response=microphone), _draw_noise(random.uniform(25, 60), noises, random)]
+    steps: list[Effect] = [partial(effects.filter_with, response=microphone)]
+    steps.append(_draw_noise(random.uniform(25, 60), noises, random))
     for fault in FAULTS:
         if fault in faults:
             steps += _draw_fault(fault, noises, random)
