@@ -158,13 +158,6 @@ def test_no_rejection_reads_as_a_yes(model):
     assert not recognizer.verify_files(own, stranger)
     _, is_accepted = recognizer.verify("voice02", torch.from_numpy(stranger).expand(2, -1))
     assert is_accepted is False
-    _, is_accepted = recognizer.verify("voice02", [own, stranger])
-    assert not is_accepted
-    both = recognizer.verify("voice02", [stranger, own])
-    first, second = both
-    with pytest.raises(InputError, match="two answers"):
-        bool(second)
-    assert [first.accepted, second.accepted] == [bool(answer) for answer in both] == [False, True]
 
 
 def test_exit_statuses_are_greps(fgmm, model, tmp_path):

@@ -1,15 +1,10 @@
 """What a recogniser answers. Each answer is false if it is a rejection, so `if recognizer.verify(...)` is safe."""
 
-import dis
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, NamedTuple
 
 from torch import Tensor
-
-from ..errors import InputError
 
 # A type-2 model's bounds on the mean log-likelihood a frame.
 Interval = tuple[float, float] | None
@@ -86,25 +81,3 @@ class Batch(list):
 
     def __bool__(self) -> bool:
         return len(self) > 0 and all(self)
-
-    def __iter__(self) -> Iterator[Any]:
-        # `score, accepted = verify(name, [a, b])` unpacks the two answers, and `accepted` is then b's alone.
-        hides_rejection = len(self) == 2 and isinstance(self[0], Verification) and not self[0] and self[1]
-        if hides_rejection and _is_unpacking(sys._getframe(1)):
-            return iter([self[0], _AfterRejection(**vars(self[1]))])
-        return super().__iter__()
-
-
-class _AfterRejection(Verification):
-    """The second of two answers that were unpacked, where the first is a rejection."""
-
-    def __bool__(self) -> bool:
-        raise InputError(
-            "verify was given two recordings, so it unpacks as two answers and not as (score, accepted), and the "
-            "first is a rejection. Test the whole list, or each answer's .accepted"
-        )
-
-
-def _is_unpacking(frame: FrameType) -> bool:
-    """Whether the caller is at `first, second = ...`, which no other means tells from a loop."""
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "UNPACK_SEQUENCE"
