@@ -50,10 +50,10 @@ def encode(waveform, container, codec, rate, streamed=False, video=False, **opti
         frame.pts = 0
         output.mux(sound.encode(frame))
         output.mux(sound.encode(None))
-    return _with_lames_delay(file.getvalue()) if container == "mp3" else file.getvalue()
+    return with_lames_delay(file.getvalue()) if container == "mp3" else file.getvalue()
 
 
-def _with_lames_delay(content):
+def with_lames_delay(content):
     """LAME delays by 576 samples, but FFmpeg 9.1 writes 47 in the 12 bits for that."""
     if b"Info" not in content[:200]:
         return content

@@ -11,6 +11,7 @@ import scipy.signal
 import soxr
 import torch
 from helpers import ROOT, results, say, write
+from recordings import with_lames_delay
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.conditions import ColouredNoise, Telephone
@@ -178,13 +179,12 @@ def test_embeddings_with_no_background_are_not_normalised_among_the_speakers(tra
 def as_mp3(waveform):
     content = io.BytesIO()
     with av.open(content, "w", format="mp3") as file:
-        stream = file.add_stream("libmp3lame", rate=RATE, layout="mono")
-        stream.bit_rate = 64000
+        stream = file.add_stream("libmp3lame", rate=RATE, layout="mono", bit_rate=64000)
         frame = av.AudioFrame.from_ndarray(waveform[None], format="flt", layout="mono")
         frame.sample_rate = RATE
         file.mux(stream.encode(frame))
         file.mux(stream.encode(None))
-    return content.getvalue()
+    return with_lames_delay(content.getvalue())
 
 
 @pytest.fixture(scope="module")

@@ -103,12 +103,13 @@ def test_false_alarms_do_not_grow_with_the_number_enrolled(recognizer):
     assert sum(map(bool, answers)) <= 7
 
 
-@pytest.mark.parametrize("layout", ["", "enrol"])
-def test_verify_files_with_and_without_a_background(trained, voices, layout):
+@pytest.mark.parametrize(("layout", "takes"), [("", 1), ("enrol", 3)])
+def test_verify_files_with_and_without_a_background(trained, voices, layout, takes):
+    """Each take has its own channel. With no background, one channel does not show enough of a voice."""
     recognizer = SpeakerRecognizer.from_hparams(trained(data_folder=voices / layout) / "model")
     decisions = {True: [], False: []}
     for voice in (0, 1, *range(50, 58)):
-        first = np.concatenate([say(voice, 4, take=take) for take in range(3)])
+        first = np.concatenate([say(voice, 12 / takes, take=take) for take in range(takes)])
         for other in (voice, voice + 20, voice + 40, voice + 60):
             score, decision = recognizer.verify_files(first, say(other, 6, take=9))
             assert score.shape == decision.shape == (1,)

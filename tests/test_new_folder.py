@@ -37,7 +37,8 @@ def test_the_first_enrolment_does_each_thing_once(fgmm, tmp_path, monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
     fgmm("enroll", tmp_path / "voices", "ana", write(tmp_path / "ana.wav", say(0))).ok()
-    assert sorted(calls) == sorted(name for _, name in steps)
+    # The quality is measured of the recording, and of its speech without pauses.
+    assert sorted(calls) == sorted(["_pitch", *(name for _, name in steps)])
     assert fgmm("speakers", tmp_path / "voices", "--json").json() == ["ana"]
 
 

@@ -16,6 +16,7 @@ from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.segments import by_speaker
 
 SENTENCES = ["SA1", "SA2", "SI1", "SI2", "SI3", "SX1", "SX2", "SX3", "SX4", "SX5"]
+from fgmm_plugin.data.synthetic import write_corpus
 
 
 @pytest.mark.parametrize("backend", ["gmm", "fgmm", "t2_um", "t2_uv", "fcm", "gk"])
@@ -37,9 +38,11 @@ def test_each_normalisation(trained, norm):
     assert found["eer"] < 0.25
 
 
-def test_best_is_level_with_gmm_on_clean_voices_and_beats_it_in_noise(trained):
-    plain, best = (results(trained(name, conditions="clean,white:10")) for name in ("gmm", "best"))
-    assert best["eer"] <= plain["eer"] + 1 / 36  # one of the target trials
+def test_best_is_level_with_gmm_on_clean_voices_and_beats_it_in_noise(trained, tmp_path):
+    write_corpus(tmp_path, speakers=6, background=12, tests=30)
+    settings = {"data_folder": tmp_path, "conditions": "clean,white:10"}
+    plain, best = (results(trained(name, **settings)) for name in ("gmm", "best"))
+    assert best["eer"] <= plain["eer"] + 5 / 180  # five of the target trials
     assert best["other_conditions"][0]["eer"] < 0.6 * plain["other_conditions"][0]["eer"]
 
 

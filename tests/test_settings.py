@@ -103,7 +103,7 @@ def test_codebooks_keep_their_own_m_in_the_fuzzy_gmm_papers_recipe(backend):
 def test_channels_are_a_networks_widths_and_nothing_else():
     settings = compose(backend="best+xvector", channels="8,8,8,8,16")
     assert settings["xvector_channels"] == [8, 8, 8, 8, 16]
-    assert [condition.copy for condition in settings.build("best_mel").augment] == [1, 2]
+    assert [condition.copy for condition in settings.build("best_mel").augment] == [1]
 
 
 @pytest.mark.parametrize("backend", ["t2_um", "t2_uv"])

@@ -67,7 +67,9 @@ class UBM(Stateful):
 
     def untrained(self) -> GMM:
         """A new estimator of this UBM's kind and size, on its device."""
-        return replace(self.template, n_components=self.n_components, device=str(self.device))
+        estimator = replace(self.template, n_components=self.n_components, device=str(self.device))
+        # K-means tells speakers apart at least as well as the faster start, and stored models enrol with it.
+        return replace(estimator, init_params="kmeans") if estimator.init_params == "auto" else estimator
 
     def fit(self, training: TrainingSet) -> None:
         """Systems with the same data and trainer find the same checkpoint, so they share one UBM."""

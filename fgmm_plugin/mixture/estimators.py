@@ -48,6 +48,7 @@ class GMM(FittedMixture):
     random_state: a seed, a NumPy generator, or None for another model each time.
     init_params: "stepwise" (EM on growing batches of a sample), "kmeans" (k-means++ seeds, refined),
         "k-means++", "random" (memberships) or "split".
+        "auto" is "stepwise", but a back-end makes it "kmeans".
     weights_init, means_init, precisions_init: take the place of what `init_params` finds, as in scikit-learn.
     variance_floor: the least variance, as a fraction of each feature's variance in the training frames.
         Gross outliers are left out of that variance, and start with a component of their own.
@@ -60,7 +61,7 @@ class GMM(FittedMixture):
     max_iter: int = 100
     tol: float = 1e-3
     random_state: Any = 0
-    init_params: str = "stepwise"
+    init_params: str = "auto"
     weights_init: Any = None
     means_init: Any = None
     precisions_init: Any = None
@@ -76,7 +77,7 @@ class GMM(FittedMixture):
         check_range("tol", self.tol, 0)
         check_range("weight_floor", self.weight_floor, 1e-300, 1 / self.n_components)
         check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        check_choice("init_params", self.init_params, initialisation.METHODS)
+        check_choice("init_params", self.init_params, ("auto", *initialisation.METHODS))
         if self.variance_floor is not None:
             check_range("variance_floor", self.variance_floor, 1e-300, 1)
         if self.random_state is not None and not isinstance(self.random_state, RANDOM_SOURCES):
@@ -214,7 +215,7 @@ class GMM(FittedMixture):
     # The start
 
     def _summarise(self, frames: Frames, seed: int, processes: Processes = ONE_PROCESS) -> DataSummary:
-        sample_size = initialisation.sample_size(self.init_params, self.n_components, frames.shape[1])
+        sample_size = initialisation.sample_size(self._named_start, self.n_components, frames.shape[1])
         return summarise(frames, sample_size, seed, self._device_for(frames), processes)
 
     def _initialise(self, data: DataSummary, seed: int) -> None:
@@ -229,9 +230,13 @@ class GMM(FittedMixture):
     def _start_method(self) -> str:
         """Stepwise EM would gain nothing for one component, and would move on from a start that is partly given."""
         is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
-        if self.init_params == "stepwise" and (is_given or self.n_components == 1):
+        if self._named_start == "stepwise" and (is_given or self.n_components == 1):
             return "kmeans"
-        return self.init_params
+        return self._named_start
+
+    @property
+    def _named_start(self) -> str:
+        return "stepwise" if self.init_params == "auto" else self.init_params
 
     def _start_roughly(self, data: DataSummary, random: np.random.Generator) -> None:
         """If there are outliers, this leaves room for their component."""
