@@ -10,6 +10,7 @@ import pytest
 import scipy.signal
 import soxr
 import torch
+from cachetools import cached
 from helpers import ROOT, results, say, write
 from recordings import with_lames_delay
 
@@ -17,6 +18,7 @@ from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.conditions import ColouredNoise, Telephone
 from fgmm_plugin.data.manifests import read_manifest, write_manifest
 from fgmm_plugin.data.segments import by_speaker
+from fgmm_plugin.system import witness
 
 RATE = 16000
 # Synthetic voices differ in few ways, so any one has near twins. The promised rate is held on real speech, below.
@@ -26,6 +28,14 @@ CHANNELS = {
     "upsampled": lambda waveform, _: soxr.resample(soxr.resample(waveform, RATE, 8000), 8000, RATE),
     "noise": ColouredNoise(5, 0),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def encode_each_recording_once():
+    """The same recordings meet many models here, and the witness's encoding would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(witness, "_encode", cached({}, key=lambda waveform: waveform.tobytes())(witness._encode))
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,9 @@ from helpers import ROOT, results, say, scores, snapshot, write
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.segments import by_speaker
+from fgmm_plugin.data.synthetic import write_corpus
 
 SENTENCES = ["SA1", "SA2", "SI1", "SI2", "SI3", "SX1", "SX2", "SX3", "SX4", "SX5"]
-from fgmm_plugin.data.synthetic import write_corpus
 
 
 @pytest.mark.parametrize("backend", ["gmm", "fgmm", "t2_um", "t2_uv", "fcm", "gk"])
