@@ -105,6 +105,10 @@ class Settings:
             return list(values)
         return [] if values in (None, "") else [values]
 
+    def names(self, key: str) -> list[str]:
+        """The distinct `listed` values, as text."""
+        return list(dict.fromkeys(map(str, self.listed(key))))
+
     def build(self, key: str) -> Any:
         """The object under `key`. Only what it refers to is built, after keys such as `__set_seed`."""
         built = evaluate(self.nodes, key, self.recipe, first=side_effect_keys(self.nodes))

@@ -67,10 +67,10 @@ def plan_sweep(recipe: str | Path, overrides: Mapping[str, Any]) -> Sweep:
         if axis.key in SHARED:
             raise InputError(f"{axis.label} takes one value, as all the systems of a comparison share it")
 
-    backends = _listed(common, "backends")
+    backends = common.names("backends")
     if not backends:
         raise InputError("backends must name at least one back-end")
-    paths = _listed(common, "score_files")
+    paths = common.names("score_files")
     names = chosen_names(common["names"], backends + paths)
     entries = []
     for backend in backends:
@@ -136,14 +136,10 @@ def _shown_key(axis: Axis, settings: Settings) -> str:
 
 def _from_plural(settings: Settings, key: str, overrides: Mapping[str, Any]) -> list[dict[str, str]]:
     """An override for each value in `components` or `seeds`. The key itself on the command line beats them."""
-    values = _listed(settings, PLURALS[key])
+    values = settings.names(PLURALS[key])
     if key in overrides or not values:
         return [{}]
     return [{key: value} for value in values]
-
-
-def _listed(settings: Settings, key: str) -> list[str]:
-    return list(dict.fromkeys(map(str, settings.listed(key))))
 
 
 def _check_effects(entries: list[Entry], overrides: Mapping[str, Any]) -> None:

@@ -69,8 +69,8 @@ class Experiment:
         self.conditions: dict[str, Condition | None]
         self.corpus, self.conditions = prepare_conditions(corpus, condition_names(job.settings), rate)
         self.store = StoredSpeech([], rate, job.cache, job.processes)
-        self._same = _columns(job.settings, "same")
-        self.protocol = Protocol.of(self.corpus, job.settings["p_target"], self._same, _columns(job.settings, "by"))
+        self._same = job.settings.names("same")
+        self.protocol = Protocol.of(self.corpus, job.settings["p_target"], self._same, job.settings.names("by"))
         sizes = len(self.corpus.background), len(self.corpus.enrol), len(self.corpus.test)
         logger.info("%d background, %d enrolment and %d test segments", *sizes)
 
@@ -137,10 +137,6 @@ class Experiment:
 
     def _seconds_since(self, started: float) -> float:
         return round(self._clock() - started, 3)
-
-
-def _columns(settings: Settings, key: str) -> list[str]:
-    return list(dict.fromkeys(map(str, settings.listed(key))))
 
 
 def working_rate(settings: Settings, corpus: Corpus) -> int:
