@@ -16,7 +16,7 @@ MAX_SECONDS = 60
 WHITENING = 0.7
 LOUD_RANGE_DB = 10.0
 FLOOR = 1e-4
-# The synthetic voices stay under 2.1 dB, and people are typically at twice that.
+# The synthetic voices seldom pass this, and people are typically at twice that.
 MOVING_DB = 2.15
 
 
