@@ -67,9 +67,10 @@ def test_what_an_earlier_release_stored_opens_whole(stored, tmp_path):
     assert recognizer.verify("voice00", say(0, rate=8000)).score == pytest.approx(expected["after_adding"], abs=0.02)
 
 
-def test_a_folder_made_from_the_ready_model_of_0_3_keeps_its_scores():
+@pytest.mark.parametrize("name", ["ready", "ready_0_4"], ids=["0.3", "0.4"])
+def test_a_folder_made_from_an_earlier_ready_model_keeps_its_scores(name):
     """Its views are tiny, and its fusion is the one that shipped."""
-    stored = ROOT / "tests/data/format-2/ready"
+    stored = ROOT / "tests/data/format-2" / name
     expected = json.loads(stored.with_suffix(".json").read_text())
     recognizer = SpeakerRecognizer.from_hparams(stored)
     tests = [say(0, 5), ColouredNoise(10, 0)(say(1, 5), 16000), say(2, 1).clip(-0.02, 0.02)]
