@@ -32,7 +32,8 @@ MAX_UBM_FRAMES = 600_000
 # Less training speech gives a smaller UBM.
 FRAMES_PER_COMPONENT = 300
 MIN_VARIANCE_SHARE = 0.02
-WINDOWS_AT_ONCE = 32
+WINDOWS_AT_ONCE = 8
+FRAMES_AT_ONCE = 4096
 
 
 class Supervector(Encoder):
@@ -126,40 +127,38 @@ class Supervector(Encoder):
     def _coarse(self, frames: Tensor) -> Tensor:
         return frames.unflatten(1, (self.n_blocks, -1))[:, :, : self.n_coarse].flatten(1)
 
-    def _responsibilities(self, frames: Tensor) -> Tensor:
-        """[T, D] -> [T, C]."""
-        return self.ubm.estimator.predict_proba(self._coarse(frames)).float()
-
     def _fit_components(self, frames: Tensor) -> None:
         """Each component's mean and deviation in all features, also those that the UBM did not see."""
         frames = frames.to(self.ubm.device)
-        responsibilities = self._responsibilities(frames)
-        occupancies = responsibilities.sum(0)[:, None].clamp(min=1e-3)
-        self.means = responsibilities.T @ frames / occupancies
-        variances = responsibilities.T @ frames.square() / occupancies - self.means.square()
+        by_chunk = [self._moments([chunk], frames.shape[1]) for chunk in frames.split(FRAMES_AT_ONCE)]
+        occupancies, first, second = (torch.cat(sums).sum(0) for sums in zip(*by_chunk, strict=True))
+        occupancies = occupancies.clamp(min=1e-3)
+        self.means = first / occupancies
+        variances = second / occupancies - self.means.square()
         self.deviations = variances.maximum(MIN_VARIANCE_SHARE * frames.var(0)).clamp(min=1e-12).sqrt()
 
     def _statistics(self, windows: Sequence[Tensor]) -> BaumWelchStatistics:
         """With z a frame's standardised distance from a component's mean: the sums of z, then those of z^2 - 1."""
+        spread = slice(self.n_spreads)
+        means = self.means[:, spread]
+        variances = self.deviations[:, spread].square()
         parts = []
         for start in range(0, len(windows), WINDOWS_AT_ONCE):
-            occupancies, first, second = self._moments(list(windows[start : start + WINDOWS_AT_ONCE]))
-            counts = occupancies[..., None]
+            counts, first, second = self._moments(windows[start : start + WINDOWS_AT_ONCE], self.n_spreads)
             shifts = (first - counts * self.means) / self.deviations
-            squares = (second - 2 * first * self.means + counts * self.means.square()) / self.deviations.square()
-            spreads = SPREAD_WEIGHT * (squares - counts)[..., : self.n_spreads]
-            parts.append(BaumWelchStatistics(occupancies, torch.cat([shifts, spreads], 2)))
+            squares = (second - 2 * first[..., spread] * means + counts * means.square()) / variances
+            spreads = SPREAD_WEIGHT * (squares - counts)
+            parts.append(BaumWelchStatistics(counts[..., 0], torch.cat([shifts, spreads], 2)))
         return BaumWelchStatistics.concatenate(parts)
 
-    def _moments(self, windows: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """For N windows: the occupancies [N, C], and the sums of the frames and of their squares, [N, C, D]."""
-        frames = torch.cat(windows).to(self.means)
+    def _moments(self, windows: Sequence[Tensor], n_squares: int) -> tuple[Tensor, ...]:
+        """For N windows, each component's sums of 1 [N, C, 1], of the frames [N, C, D] and of their first squares."""
+        frames = torch.cat(list(windows)).to(self.ubm.device, torch.float32)
         lengths = [len(window) for window in windows]
-        by_window = self._responsibilities(frames).split(lengths)
-        powers = torch.cat([frames, frames.square()], 1).split(lengths)
-        sums = torch.stack([weights.T @ values for weights, values in zip(by_window, powers, strict=True)])
-        first, second = sums.chunk(2, dim=2)
-        return torch.stack([weights.sum(0) for weights in by_window]), first, second
+        responsibilities = self.ubm.responsibilities(self._coarse(frames)).split(lengths, 1)
+        powers = torch.cat([frames.new_ones(len(frames), 1), frames, frames[:, :n_squares].square()], 1).split(lengths)
+        sums = torch.stack([weights @ values for weights, values in zip(responsibilities, powers, strict=True)])
+        return sums.tensor_split([1, 1 + frames.shape[1]], 2)
 
     def _gram_matrices(self) -> Tensor:
         loadings = self.loadings()

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..errors import InputError, check_range
 from ..mixture import GMM
 from ..mixture.fitted import State
+from ..mixture.scoring import Bank
 from ..runtime.progress import progress
 from ..runtime.stateful import Stateful
 from .training_set import TrainingSet
@@ -38,6 +39,7 @@ class UBM(Stateful):
         self.template = estimator
         self.frames_per_component = frames_per_component
         self.declare("weights", "means", "covariances", "variance", "variance_floor", "objective", "m", "noise")
+        self._bank: tuple[Tensor, Bank] | None = None
 
     @property
     def device(self) -> torch.device:
@@ -64,6 +66,12 @@ class UBM(Stateful):
         estimator = self.untrained()
         estimator.state_ = dict(self.named_buffers(remove_duplicate=False))
         return estimator
+
+    def responsibilities(self, frames: Tensor) -> Tensor:
+        """[T, D] -> [C, T], in float32. The bank is kept until loading or a move to a device replaces the weights."""
+        if self._bank is None or self._bank[0] is not self.weights:
+            self._bank = (self.weights, self.estimator.training_bank())
+        return self._bank[1].responsibilities(frames).float()
 
     def untrained(self) -> GMM:
         """A new estimator of this UBM's kind and size, on its device."""

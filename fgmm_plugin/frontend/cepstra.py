@@ -87,13 +87,14 @@ class Cepstra:
         if not keep.any():
             return no_frames
 
+        kept = keep.nonzero()[:, 0]
         log_energies = energies.div_(energies.max()).clamp_(min=FLOOR).log_()
-        features = [self._static(log_energies, keep)]
+        features = [self._static(log_energies, kept)]
         for _ in range(self.deltas):
             features.append(_slopes(features[-1], self.delta_frames))
         window = round(1000 * self.normalise_seconds / self.hop_ms)
-        kept = normalised(torch.cat(features, 1)[keep], self.normalise, window)
-        return with_even_dynamics(kept) if self.even_dynamics else kept
+        frames = normalised(torch.cat(features, 1).index_select(0, kept), self.normalise, window)
+        return with_even_dynamics(frames) if self.even_dynamics else frames
 
     @property
     def n_features(self) -> int:
@@ -119,8 +120,8 @@ class Cepstra:
             return energies, energies.any(1)
         return energies, self.vad.decide(torch.cat(measures), grid, waveform).keep
 
-    def _static(self, log_energies: Tensor, keep: Tensor) -> Tensor:
-        """[T, bands] -> the energy and c0 if they are wanted, and then the cepstra."""
+    def _static(self, log_energies: Tensor, kept: Tensor) -> Tensor:
+        """[T, bands] and the kept frames' indices -> the energy and c0 if they are wanted, then the cepstra."""
         cepstra = log_energies @ _cosine_transform(self.n_bands, self.n_coefficients)
         levels = []
         if self.energy:
@@ -129,13 +130,13 @@ class Cepstra:
             levels.append(log_energies.sum(1, keepdim=True) / self.n_bands**0.5)
         if not levels:
             return cepstra
-        return torch.cat([*(level - level[keep].mean() for level in levels), cepstra], 1)
+        return torch.cat([*(level - level[kept].mean() for level in levels), cepstra], 1)
 
     def _windowed(self, frames: Tensor, grid: Grid) -> Tensor:
         """[n, length] -> pre-emphasised, windowed and zero-padded, [n, n_fft]."""
         padded = frames.new_zeros(len(frames), grid.n_fft)
         torch.sub(frames[:, 1:], frames[:, :-1], alpha=self.preemphasis, out=padded[:, 1 : grid.length])
-        padded[:, 0] = (1 - self.preemphasis) * frames[:, 0]
+        torch.mul(frames[:, 0], 1 - self.preemphasis, out=padded[:, 0])
         return padded.mul_(_padded_window(grid))
 
 

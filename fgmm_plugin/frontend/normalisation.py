@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
-from .grid import CHUNK
+from .grid import CHUNK, deviation
 
 NORMALISATIONS = ("none", "mean", "mean_variance", "sliding_mean", "sliding_mean_variance", "warp")
 MIN_DEVIATION = 1e-5
@@ -18,12 +18,13 @@ def normalised(features: Tensor, method: str, window: int) -> Tensor:
         return features
     if method == "warp":
         return _warped(features, window)
+    if method == "mean":
+        return features - features.mean(0)
     if method.startswith("sliding"):
         means, deviations = _sliding_moments(features, window)
-        centred = features - means
     else:
-        centred = features - features.mean(0)
-        deviations = centred.std(0, correction=0)
+        means, deviations = features.mean(0), features.std(0, correction=0)
+    centred = features - means
     return centred / deviations.clamp(min=MIN_DEVIATION) if method.endswith("variance") else centred
 
 
@@ -32,7 +33,7 @@ def with_even_dynamics(features: Tensor) -> Tensor:
     static, slopes = features.chunk(2, dim=1)
     parts = static[:, :1], slopes[:, :1], slopes[:, 1:]
     level, level_slope, other_slopes = (
-        part / (part.std(correction=0) + least) for part, least in zip(parts, LEAST_SPREADS, strict=True)
+        part / (deviation(part) + least) for part, least in zip(parts, LEAST_SPREADS, strict=True)
     )
     return torch.cat([level, static[:, 1:], level_slope, other_slopes], 1)
 

@@ -10,7 +10,7 @@ import torch
 import torchaudio.functional as F
 from torch import Tensor
 
-from .grid import Grid, power_spectrum
+from .grid import Grid, deviation, power_spectrum
 from .memo import memoised
 from .speech import Speech
 from .vad import SILENCE_DB, EnergyGate
@@ -34,6 +34,7 @@ BANDWIDTH = 0.875
 MARGIN_FRAMES = 25
 # Mains hum lies below this. It is loud, but hides little of a voice.
 HUM_HZ = 220
+FIRST_BIN_ABOVE_HUM = int(HUM_HZ / BIN_HZ) + 1
 # Pitch is sought between these, in the harmonics under the last.
 PITCH_HZ = (60, 400)
 HARMONICS_HZ = (70, 1500)
@@ -134,14 +135,15 @@ def measure_quality(waveform: Tensor, rate: int) -> Tensor:
 
     within, margins = _sample_frames(is_active)
     margins = margins[levels[margins, 0] > SILENCE_DB]  # padding is no part of the channel
-    frames = waveform.unfold(0, grid.length, grid.hop)[torch.cat([within, margins])]
+    frames = waveform.unfold(0, grid.length, grid.hop).index_select(0, torch.cat([within, margins]))
     frames = frames - frames.mean(1, keepdim=True)
     power = power_spectrum(frames * torch.hann_window(grid.length), _fft_size(rate))
 
     seconds = int(is_active.sum()) * HOP_MS / 1000
     # The silence around speech says nothing of the noise within it.
-    snr = _snr(power[: len(within)], rate)
-    snr_above_hum = _snr(power[: len(within)] * _is_above_hum(power), rate)
+    spoken = power[: len(within), :SNR_LAST_BIN]
+    snr = _snr(spoken, rate)
+    snr_above_hum = _snr(spoken * (torch.arange(spoken.shape[1]) >= FIRST_BIN_ABOVE_HUM), rate)
     measures = torch.cat(
         [torch.tensor([seconds, snr, snr_above_hum, _pitch(power, rate)]), _band_measures(power, rate)]
     )
@@ -178,8 +180,8 @@ def _snr(power: Tensor, rate: int) -> float:
 
 def _pitch(power: Tensor, rate: int) -> float:
     """Power spectra [T, bins] -> the loud frames' median pitch by autocorrelation, in semitones above 100 Hz."""
-    hertz = torch.arange(power.shape[1]) * BIN_HZ
-    harmonics = power * ((hertz > HARMONICS_HZ[0]) & (hertz < HARMONICS_HZ[1]))
+    below_top = power[:, : math.ceil(HARMONICS_HZ[1] / BIN_HZ)]
+    harmonics = below_top * (torch.arange(below_top.shape[1]) * BIN_HZ > HARMONICS_HZ[0])
     totals = harmonics.sum(1)
     loud = harmonics[totals >= 0.03 * totals.max()]
     # Magnitudes rather than powers, so that one strong harmonic does not decide.
@@ -193,19 +195,14 @@ def _band_measures(power: Tensor, rate: int) -> Tensor:
     """Power spectra [T, bins] -> `Quality.frication`, then `Quality.profile`."""
     energies = power @ _mel_bands(rate)
     decibels = 10 * (energies / (energies.max() + 1e-30) + 1e-10).log10()
-    totals = power[:, _is_above_hum(power)].sum(1)
-    is_loud = totals >= totals.max() * 10 ** (-ACTIVE_RANGE_DB / 10)
-    spectrum = decibels[is_loud].mean(0)
+    totals = power[:, FIRST_BIN_ABOVE_HUM:].sum(1)
+    loud = decibels[totals >= totals.max() * 10 ** (-ACTIVE_RANGE_DB / 10)]
+    spectrum = loud.mean(0)
     level = spectrum[band_centres(rate) > HUM_HZ].mean()
-    deviations = decibels[is_loud].std(0, correction=0)
-    tilts = decibels[is_loud, -2:].mean(1) - decibels[is_loud, 2:6].mean(1)
-    frication = tilts.std(correction=0)
+    deviations = deviation(loud, 0)
+    tilts = loud[:, -2:].mean(1) - loud[:, 2:6].mean(1)
+    frication = deviation(tilts)
     return torch.cat([frication[None], spectrum - level, _lowest_tenth(decibels) - level, deviations])
-
-
-def _is_above_hum(power: Tensor) -> Tensor:
-    """[bins], for power spectra [T, bins]."""
-    return torch.arange(power.shape[1]) * BIN_HZ > HUM_HZ
 
 
 def _lowest_tenth(values: Tensor) -> Tensor:

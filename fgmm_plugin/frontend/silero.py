@@ -11,10 +11,10 @@ from importlib.metadata import distribution
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn.functional import conv1d, max_pool1d, pad
+from torch.nn.functional import linear, max_pool1d, pad
 
 from ..errors import check_range
-from .grid import Grid, at_rate, power_spectrum
+from .grid import Grid, at_rate, deviation, power_spectrum
 from .memo import memoised
 from .vad import SILENCE_DB, Decision, EnergyGate, level, peak
 
@@ -80,7 +80,8 @@ def speech_mask(samples: Tensor) -> Tensor:
 
 def without_pauses(samples: Tensor) -> Tensor:
     """[samples] at 16 kHz -> those of them that are speech, end to end."""
-    return samples[speech_mask(samples).repeat_interleave(WINDOW)[: len(samples)]]
+    is_speech = speech_mask(samples).numpy().repeat(WINDOW)[: len(samples)]
+    return torch.from_numpy(samples.numpy()[is_speech])
 
 
 def without_beeps(waveform: Tensor, rate: int) -> Tensor:
@@ -90,7 +91,7 @@ def without_beeps(waveform: Tensor, rate: int) -> Tensor:
     is_tones = torch.cat([_is_tones(batch) for batch in windows.split(WINDOWS_AT_ONCE)])
     if is_tones.all():
         return waveform
-    levels = windows.std(1)
+    levels = deviation(windows, 1)
     is_beep = is_tones & (levels > peak(levels[~is_tones]))
     if is_beep.sum() < MIN_BEEP_WINDOWS:
         return waveform
@@ -109,14 +110,19 @@ def speech_probabilities(samples: Tensor) -> Tensor:
     probabilities = []
     for batch in windows.split(WINDOWS_AT_ONCE):
         frames = pad(batch, (0, CONTEXT), "reflect").unfold(1, FFT_SIZE, FFT_SIZE // 2)
-        activations = power_spectrum(frames * torch.hann_window(FFT_SIZE), FFT_SIZE).sqrt().mT
+        activations = power_spectrum(frames * torch.hann_window(FFT_SIZE), FFT_SIZE).sqrt()
         for layer, stride in enumerate(STRIDES, 1):
-            weight = weights[f"conv{layer}.weight"]
-            activations = conv1d(activations, weight, weights[f"conv{layer}.bias"], stride, padding=1).relu()
-        hidden, state = lstm(activations[..., 0], state)
+            activations = _convolved(activations, weights[f"conv{layer}.weight"], weights[f"conv{layer}.bias"], stride)
+        hidden, state = lstm(activations[:, 0], state)
         logits = hidden.relu() @ weights["final_conv.weight"].flatten() + weights["final_conv.bias"]
         probabilities.append(logits.sigmoid())
     return torch.cat(probabilities)
+
+
+def _convolved(activations: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+    """A layer on [n, steps, channels], as one product: `conv1d` is slow on so few steps."""
+    patches = pad(activations, (0, 0, 1, 1)).unfold(1, weight.shape[-1], stride)
+    return linear(patches.mT.flatten(2).contiguous(), weight.mT.flatten(1), bias).relu_()
 
 
 @memoised

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..mixture.precision import full_precision
-from .grid import at_rate
+from .grid import at_rate, deviation
 
 MIN_SECONDS = 0.1
 # A stretch of 10 ms is silent if it is this far below the loudest one, or below the absolute level.
@@ -76,7 +76,7 @@ def _trim_silence(waveform: Tensor, rate: int) -> Tensor:
     hop = rate // 100
     if len(waveform) < hop:
         return waveform[:0]
-    levels = waveform.unfold(0, hop, hop).std(1)
+    levels = deviation(waveform.unfold(0, hop, hop), 1)
     threshold = max(float(levels.max()) * 10 ** (-SILENCE_DB / 20), SILENCE_LEVEL)
     audible = (levels > threshold).nonzero()
     if len(audible) == 0:

@@ -113,6 +113,11 @@ class FittedMixture(Estimator):
         rule = self.scoring_rule()
         return Bank(rule.distance(mixtures), rule.membership, self.centre_, dtype)
 
+    def training_bank(self, dtype: torch.dtype = torch.float32) -> Bank:
+        """This mixture, ready to divide frames among its components as training did."""
+        rule = self.training_rule()
+        return Bank(rule.distance(self.mixture_[None]), rule.membership, self.centre_, dtype)
+
     def score_samples(self, frames: Any) -> Any:
         """(2.1): each frame's log-likelihood, log sum_i p_i N(x; mean_i, C_i). [T]."""
         return self._score_frames(self.bank, frames)[:, 0]
@@ -157,15 +162,10 @@ class FittedMixture(Estimator):
 
     def _responsibilities(self, frames: Frames) -> Iterator[tuple[slice, Tensor]]:
         """Each chunk's place among the frames, and its responsibilities [chunk, C]."""
-        rule = self.training_rule()
-        bank = Bank(rule.distance(self.mixture_[None]), rule.membership, self.centre_, torch.float64)
+        bank = self.training_bank(torch.float64)
         start = 0
         for chunk in chunks(frames, bank.chunk_length, bank.device):
-            (distances,) = bank.distances(bank.table[0], bank.basis.expand(chunk, bank.dtype))
-            unnormalised = rule.membership.responsibilities(distances).unnormalised.T
-            totals = unnormalised.sum(1, keepdim=True)
-            check_finite(totals)
-            yield slice(start, start + len(chunk)), unnormalised / totals
+            yield slice(start, start + len(chunk)), bank.responsibilities(chunk).T
             start += len(chunk)
 
     def _score_frames(self, make_bank: Callable[[Mixture, torch.dtype], Bank], frames: Any) -> Any:

@@ -10,6 +10,8 @@ from torch import Tensor
 # oneDNN compiles a kernel for each new shape, which small or ragged products never earn back.
 ONEDNN_MIN_WORK = 1 << 21
 ONEDNN_ALIGNMENT = 64
+# It also copies the right matrix into its own layout, which takes longer than so few rows do.
+ONEDNN_MIN_ROWS = 8
 CPU_INFO = Path("/proc/cpuinfo")
 
 
@@ -27,7 +29,7 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     columns = right.shape[1]
     is_large = rows * inner * columns >= ONEDNN_MIN_WORK and max(inner, columns) >= ONEDNN_ALIGNMENT
     is_aligned = inner % ONEDNN_ALIGNMENT == 0 or columns % ONEDNN_ALIGNMENT == 0
-    return is_large and is_aligned
+    return is_large and is_aligned and rows >= ONEDNN_MIN_ROWS
 
 
 def _onednn(left: Tensor, right: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
-from .frames import Frames, as_tensor, chunks
+from .frames import Frames, as_tensor, check_finite, chunks
 from .memberships import Membership
 from .moments import Basis, chunk_cells, chunk_length
 from .parameters import Distance
@@ -78,6 +78,15 @@ class Bank:
             return self.table.new_empty(self.n_bounds, self.n_models, 0)
         with own_threads(self.device):
             return torch.cat(list(map_in_threads(self, chunks(frames, self.chunk_length, self.device))), -1)
+
+    @full_precision
+    def responsibilities(self, frames: Tensor) -> Tensor:
+        """One chunk of frames [T, D] -> the first model's responsibilities, scaled to sum to 1, [C, T]."""
+        (distances,) = self.distances(self.table[0], self.basis.expand(frames, self.dtype))
+        unnormalised = self.membership.responsibilities(distances).unnormalised
+        totals = unnormalised.sum(0)
+        check_finite(totals)
+        return unnormalised.div_(totals)
 
     @full_precision
     def best_components(self, frames: Tensor, count: int) -> Tensor:
