@@ -129,6 +129,8 @@ def test_a_narrow_component_is_exact_while_the_others_stay_in_float32(kind):
     [
         *(GMM(4, kind, variance_floor=0.05) for kind in ("diag", "full", "tied", "spherical")),
         GMM(4, init_params="random", max_iter=12),
+        GMM(4, "full", init_params="kmeans", max_iter=1),
+        GMM(4, weights_init=[0.1, 0.2, 0.3, 0.4], max_iter=1),
         GMM(4, n_init=2),
         GMM(4, max_iter=0),
         FGMM(4),

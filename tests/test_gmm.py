@@ -106,6 +106,7 @@ def test_tensors_give_tensors_and_inputs_are_left_alone():
 def on_amd(monkeypatch, tmp_path):
     (tmp_path / "cpuinfo").write_text("vendor_id\t: AuthenticAMD\n")
     monkeypatch.setattr(product, "CPU_INFO", tmp_path / "cpuinfo", raising=False)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     monkeypatch.setattr(product, "_onednn_is_faster", product._onednn_is_faster.__wrapped__)
 
 
@@ -134,6 +135,14 @@ def test_large_products_on_amd_go_through_onednn_on_any_torch(on_amd, monkeypatc
         found = product.product(left, right)
     assert operations.names[-1].startswith("_linear_pointwise")
     np.testing.assert_allclose(found, left.double() @ right.double(), atol=1e-3)
+
+
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+def test_weighted_sums_are_the_same_by_either_route(on_amd, monkeypatch, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    torch.manual_seed(0)
+    weights, values = torch.rand(64, 2048), torch.randn(41, 2048)
+    np.testing.assert_allclose(product.weighted_sums(weights, values), weights.double() @ values.double().T, atol=1e-3)
 
 
 def test_the_public_product_takes_over_where_the_private_one_is_missing(on_amd, monkeypatch):

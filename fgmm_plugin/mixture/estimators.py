@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -229,8 +230,7 @@ class GMM(FittedMixture):
 
     def _start_method(self) -> str:
         """Stepwise EM would gain nothing for one component, and would move on from a start that is partly given."""
-        is_given = any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
-        if self._named_start == "stepwise" and (is_given or self.n_components == 1):
+        if self._named_start == "stepwise" and (self._has_given_start or self.n_components == 1):
             return "kmeans"
         return self._named_start
 
@@ -238,10 +238,17 @@ class GMM(FittedMixture):
     def _named_start(self) -> str:
         return "stepwise" if self.init_params == "auto" else self.init_params
 
-    def _start_roughly(self, data: DataSummary, random: np.random.Generator) -> None:
-        """If there are outliers, this leaves room for their component."""
+    @property
+    def _has_given_start(self) -> bool:
+        return any(part is not None for part in (self.weights_init, self.means_init, self.precisions_init))
+
+    def _forget_training(self, data: DataSummary) -> None:
         floor = (self.variance_floor or self._default_variance_floor()) * data.variance
         self.state_ = {"variance": data.variance, "variance_floor": floor, "objective": floor.new_empty(0)}
+
+    def _start_roughly(self, data: DataSummary, random: np.random.Generator) -> None:
+        """If there are outliers, this leaves room for their component."""
+        self._forget_training(data)
         given = self._given_parameters(like=data.mean)
         if given.keys() == {"weights", "means", "covariances"}:
             self._start_from(Mixture(**given), data)
@@ -304,7 +311,7 @@ class GMM(FittedMixture):
 
     @property
     def converged_(self) -> bool:
-        gains = -np.diff(self.objective_history_)
+        gains = [before - after for before, after in pairwise(self.objective_history_[-3:])]
         if len(gains) == 0 or abs(gains[-1]) >= self._tolerance():
             return False
         if self.init_params != "random":

@@ -12,14 +12,15 @@ from .memberships import Nearest, Posterior
 from .moments import Basis
 from .parameters import Mixture, density_distance, euclidean_distance
 from .precision import full_precision
-from .product import product
 from .resizing import split
 from .statistics import Statistics
 from .summary import DataSummary
 from .training import Rule, iterate
-from .updates import RESOLUTION, Constraints, maximise
+from .updates import RESOLUTION, Constraints, maximise, per_covariance
 
 METHODS = ("stepwise", "kmeans", "k-means++", "random", "split")
+# These also take a stack of training sets, and give a stack of mixtures.
+STACKABLE_METHODS = ("stepwise", "kmeans", "k-means++")
 KMEANS_ITERATIONS = 12
 KMEANS_TOLERANCE = 1e-3
 SPLIT_ITERATIONS = 5
@@ -69,8 +70,8 @@ def add_outlier_component(mixture: Mixture, data: DataSummary) -> Mixture:
 
 
 def _centred_on(means: Tensor, data: DataSummary, full: bool) -> Mixture:
-    """Equal weights, and the data's own variance around each of the means [C, D]."""
-    weights = means.new_full((len(means),), 1 / len(means))
+    """Equal weights, and the data's own variance around each of the means [..., C, D]."""
+    weights = means.new_full(means.shape[:-1], 1 / means.shape[-2])
     variances = data.variance.expand_as(means)
     return Mixture(weights, means, variances.diag_embed() if full else variances)
 
@@ -91,9 +92,9 @@ def _seeds_alike(
     n_components: int, data: DataSummary, constraints: Constraints, random: np.random.Generator
 ) -> Mixture:
     """k-means++ clusters with one weight and one covariance, since each has too few frames to judge its own by."""
-    few = replace(data, sample=data.sample[: _count_candidates(n_components)])
-    clusters = _kmeans(n_components, few, constraints, random, iterations=0)
-    pooled = torch.tensordot(clusters.weights, clusters.covariances, 1)
+    clusters = _kmeans(n_components, data.first(_count_candidates(n_components)), constraints, random, iterations=0)
+    weighted = per_covariance(clusters.weights, clusters.full) * clusters.covariances
+    pooled = weighted.sum(clusters.weights.ndim - 1, keepdim=True)
     weights = torch.full_like(clusters.weights, 1 / n_components)
     return Mixture(weights, clusters.means, pooled.expand_as(clusters.covariances))
 
@@ -108,48 +109,52 @@ def _kmeans(
 ) -> Mixture:
     # Features count by their spread, so that the result does not depend on their units.
     rule = Rule(partial(euclidean_distance, scale=1 / data.variance), Nearest())
-    candidates = data.sample[: _count_candidates(n_components)]
-    standardised = (candidates - data.mean) / data.variance.sqrt()
-    seeds = _kmeans_plus_plus(standardised.float(), n_components, random)
-    mixture = _centred_on(candidates[seeds].double(), data, full=False)
+    means = _kmeans_plus_plus(data.first(_count_candidates(n_components)), n_components, random)
 
     diagonal = Constraints("diag", constraints.variance_floor, constraints.weight_floor)
-    steps = iterate(data.sample, mixture, rule, diagonal, Basis.about(data.mean, full=False))
-    previous_distortion = math.inf
+    distortion = means.new_tensor(math.inf)
+    is_moving = torch.tensor(True, device=means.device)  # for each set of a stack
     for _ in range(iterations):
-        mixture, distortion = next(steps)
-        if previous_distortion - distortion < KMEANS_TOLERANCE * distortion:
+        mixture = _centred_on(means, data, full=False)
+        statistics = data.statistics(mixture, rule, full=False)
+        means = maximise(statistics, mixture, diagonal).means.where(is_moving[..., None, None], means)
+        is_moving = is_moving & (distortion - statistics.cost >= KMEANS_TOLERANCE * statistics.cost)
+        distortion = statistics.cost
+        if not is_moving.any():
             break
-        previous_distortion = distortion
 
     # One last assignment gives each cluster its weight, and a covariance of the type that was asked for.
-    mixture = _centred_on(mixture.means, data, constraints.full)
-    mixture, _ = next(iterate(data.sample, mixture, rule, constraints, Basis.about(data.mean, constraints.full)))
-    return mixture
+    mixture = _centred_on(means, data, constraints.full)
+    return maximise(data.statistics(mixture, rule, constraints.full), mixture, constraints)
 
 
 @full_precision
-def _kmeans_plus_plus(points: Tensor, count: int, random: np.random.Generator) -> list[int]:
-    """Indices of `count` of the points [N, D]. Of a few drawn by squared distance, each is the one that helps most."""
-    points = points.cpu()
+def _kmeans_plus_plus(data: DataSummary, count: int, random: np.random.Generator) -> Tensor:
+    """Frames of the sample, [..., count, D]. Of a few drawn by squared distance, each is the one that helps most."""
+    standardised = (data.sample - data.mean) / data.variance.sqrt()
+    points = standardised.float().cpu().reshape(-1, *data.sample.shape[-2:])  # [M, N, D], for one set too
     # |a - b|^2 = [-2a, |a|^2, 1] . [b, 1, |b|^2], so that squared distances are one product.
-    norms = points.square().sum(1, keepdim=True)
+    norms = points.square().sum(2, keepdim=True)
     ones = torch.ones_like(norms)
-    left = torch.cat([-2 * points, norms, ones], 1)
-    right = torch.cat([points, ones, norms], 1).T.contiguous()
+    left = torch.cat([-2 * points, norms, ones], 2)
+    right = torch.cat([points, ones, norms], 2).mT.contiguous()
 
     n_tries = 2 + 2 * int(math.log(count))
     draws = torch.from_numpy(random.random((count, n_tries), dtype=np.float32))
-    seeds = [0]  # the points are in random order
-    nearest = product(left[:1], right)[0].clamp_(min=0)
+    sets = torch.arange(len(points))
+    seeds = [torch.zeros_like(sets)]  # the frames are in random order
+    nearest = (left[:, :1] @ right)[:, 0].clamp_(min=0)
+    if data.weights is not None:
+        nearest *= data.weights.cpu()
     for draw in draws[1:]:
-        cumulative = nearest.cumsum(0)
-        tried = torch.searchsorted(cumulative[:-1], draw * cumulative[-1])
-        nearest_if_chosen = product(left[tried], right).clamp_(min=0).clamp_(max=nearest)
-        best = int(nearest_if_chosen.sum(1).argmin())
-        nearest = nearest_if_chosen[best]
-        seeds.append(int(tried[best]))
-    return seeds
+        cumulative = nearest.cumsum(1)
+        tried = torch.searchsorted(cumulative, draw * cumulative[:, -1:])
+        nearest_if_chosen = (left[sets[:, None], tried] @ right).clamp_(min=0).clamp_(max=nearest[:, None])
+        best = nearest_if_chosen.sum(2).argmin(1)
+        nearest = nearest_if_chosen[sets, best]
+        seeds.append(tried[sets, best])
+    rows = torch.stack(seeds, 1).view(*data.sample.shape[:-2], count, 1)
+    return data.sample.take_along_dim(rows.to(data.sample.device), -2).double()
 
 
 def _binary_split(

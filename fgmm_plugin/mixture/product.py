@@ -22,6 +22,14 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     return left @ right
 
 
+def weighted_sums(weights: Tensor, values: Tensor) -> Tensor:
+    """`weights @ values.mT`: for each row of weights [..., C, T], the sums of values [..., S, T]. [..., C, S]."""
+    if _suits_onednn(weights, values.mT) and _onednn_is_faster():
+        return _onednn(weights, values.mT)
+    # MKL is faster with the components along the result's rows, since their number is round.
+    return (values @ weights.mT).mT
+
+
 def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     if not left.is_cpu or left.dtype != torch.float32 or left.ndim > 2:
         return False
@@ -38,11 +46,11 @@ def _onednn(left: Tensor, right: Tensor) -> Tensor:
 
 @cache
 def _onednn_is_faster() -> bool:
-    """MKL, behind `@`, leaves AMD's wide vectors unused.
+    """MKL, behind `@`, leaves AMD's 512-bit vectors unused. With narrower ones it is the faster.
 
     The processor decides rather than a stopwatch, so that a seed always gives the same bits.
     """
-    if not _is_amd():
+    if not _is_amd() or torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     probe = torch.arange(4.0).view(2, 2)
     try:

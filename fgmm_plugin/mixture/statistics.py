@@ -11,7 +11,7 @@ from .moments import Basis, chunk_length
 from .parameters import Distance
 from .precision import full_precision
 from .processes import ONE_PROCESS, Processes
-from .product import product
+from .product import product, weighted_sums
 from .threads import map_in_threads
 from .weighting import weigh, weighted_chunks
 
@@ -84,7 +84,7 @@ class Accumulator:
 
         unnormalised, normalisers, costs = self.membership.responsibilities(distances)
         normalisers = weigh(normalisers, weights).unsqueeze(-2)
-        sums = product(unnormalised, moments.mul_(normalisers).mT).double()
+        sums = weighted_sums(unnormalised, moments.mul_(normalisers)).double()
         if self.has_narrow:
             sums[..., self.narrow, :] = (unnormalised[..., self.narrow, :].double() * normalisers) @ exact_moments.mT
         return Statistics(sums, weigh(costs, weights).sum(-1, dtype=torch.float64), self.basis)

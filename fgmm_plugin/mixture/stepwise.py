@@ -9,18 +9,15 @@ can raise the objective; the full passes after them cannot.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from .initialisation import kmeans_sample_size
 from .moments import Basis
 from .parameters import Mixture
 from .resizing import merge_down_to, split
-from .statistics import Accumulator, Statistics
 from .summary import DataSummary
 from .training import Rule
 from .updates import Constraints, adapt, square
@@ -46,32 +43,28 @@ def refine(
     mixture: Mixture, data: DataSummary, rule: Rule, constraints: Constraints, random: np.random.Generator
 ) -> Mixture:
     """A rough mixture, trained on the data's sample under the rule that the full passes will use."""
-    basis = Basis.about(data.mean, constraints.full)
-
-    def statistics(mixture: Mixture, frames: Tensor) -> Statistics:
-        return Accumulator(rule.distance(mixture), rule.membership, basis, frames.dtype)(frames)
-
     n_components = len(mixture.weights)
     if len(data.sample) <= kmeans_sample_size(n_components):
-        return with_momentum(mixture, partial(statistics, frames=data.sample), constraints)
+        return with_momentum(mixture, data, rule, constraints)
 
     # A full covariance takes more frames to estimate.
-    demand = basis.size / Basis(basis.origin, full=False).size if constraints.covariance_type == "full" else 1
+    demand = Basis(data.mean, full=constraints.covariance_type == "full").size / Basis(data.mean, full=False).size
     first_length = max(MIN_BATCH_LENGTH, demand * BATCH_FRAMES * n_components)
     for number, n_batches in enumerate(_batch_counts(len(data.sample), first_length)):
         if number < N_PASSES_WITH_SPARES:
             mixture = _with_spares(mixture, random)
         for batch in data.sample.tensor_split(n_batches):
-            mixture = adapt(statistics(mixture, batch), mixture, constraints, demand * BATCH_RELEVANCE, "mwv")
+            statistics = replace(data, sample=batch).statistics(mixture, rule, constraints.full)
+            mixture = adapt(statistics, mixture, constraints, demand * BATCH_RELEVANCE, "mwv")
         mixture = merge_down_to(n_components, mixture, data.sample[: kmeans_sample_size(n_components)])
     return mixture
 
 
-def with_momentum(mixture: Mixture, statistics: Callable[[Mixture], Statistics], constraints: Constraints) -> Mixture:
+def with_momentum(mixture: Mixture, data: DataSummary, rule: Rule, constraints: Constraints) -> Mixture:
     """Each step starts ahead of the last one's result, since EM's steps keep their direction. Takes stacks too."""
 
     def step(start: Mixture) -> Mixture:
-        return adapt(statistics(start), start, constraints, MOMENTUM_RELEVANCE, "mwv")
+        return adapt(data.statistics(start, rule, constraints.full), start, constraints, MOMENTUM_RELEVANCE, "mwv")
 
     previous = step(mixture)
     current = step(previous)

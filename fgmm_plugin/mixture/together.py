@@ -12,13 +12,11 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from .frames import Frames, working_dtype
-from .initialisation import MIN_SAMPLE_SIZE
+from .initialisation import MIN_SAMPLE_SIZE, STACKABLE_METHODS, initialise
 from .moments import Basis, chunk_cells
 from .parameters import Mixture
-from .statistics import Accumulator, Statistics
 from .stepwise import with_momentum
 from .summary import DataSummary
 from .threads import map_in_threads, own_threads
@@ -46,32 +44,6 @@ class Job(Generic[Model]):
 
     def train_alone(self) -> None:
         self.model._train(self.frames, self.seed)
-
-
-class Stack:
-    """M started jobs as one, whose samples are padded to one length with frames of no weight."""
-
-    def __init__(self, jobs: Sequence[Job]) -> None:
-        states = [job.model.state_ for job in jobs]
-        self.mixtures = Mixture.stack([job.model.mixture_ for job in jobs])
-        # With an axis for the components, each job's floor and constants broadcast over its own mixture.
-        constants = states[0].keys() - vars(self.mixtures).keys() - {"objective"}
-        stacked = {name: torch.stack([state[name][None] for state in states]) for name in constants}
-        estimator = jobs[0].model._with_state(stacked)
-        self.rule = estimator.training_rule()
-        self.constraints = estimator.constraints_
-        self.basis = Basis.about(torch.stack([job.data.mean[None] for job in jobs]), self.constraints.full)
-
-        samples = [job.data.sample for job in jobs]
-        self.weights = pad_sequence([torch.ones_like(sample[:, 0]) for sample in samples], batch_first=True)
-        self.frames = self.basis.origin.to(samples[0]).repeat(1, self.weights.shape[1], 1)
-        for padded, sample in zip(self.frames, samples, strict=True):
-            padded[: len(sample)] = sample
-
-    def statistics(self, mixtures: Mixture) -> Statistics:
-        """Each sample's statistics under its own one of the stacked mixtures."""
-        accumulator = Accumulator(self.rule.distance(mixtures), self.rule.membership, self.basis, self.frames.dtype)
-        return accumulator.of_chunk(self.frames, self.weights)
 
 
 def train_all(jobs: Sequence[Job], device: torch.device) -> None:
@@ -110,27 +82,58 @@ def _train_group(jobs: list[Job]) -> None:
         else:
             stackable.append(job)
     if stackable:
-        _start(stackable)
-        _iterate(stackable)
+        data = DataSummary.stack([job.data for job in stackable])
+        _start(stackable, data)
+        _iterate(stackable, data)
 
 
-def _start(jobs: list[Job]) -> None:
-    for job in jobs:
-        job.model._start_roughly(job.data, np.random.default_rng(job.seed))
-    if jobs[0].model._start_method() == "stepwise":
-        stack = Stack(jobs)
-        mixtures = with_momentum(stack.mixtures, stack.statistics, stack.constraints)
+def _start(jobs: list[Job], data: DataSummary) -> None:
+    first = jobs[0].model
+    method = first._start_method()
+    if method not in STACKABLE_METHODS or first._has_given_start:
+        for job in jobs:
+            job.model._initialise(job.data, job.seed)
+        return
+
+    def start_from(mixtures: Mixture) -> None:
         for index, job in enumerate(jobs):
             job.model._start_from(mixtures[index], job.data)
 
+    for job in jobs:
+        job.model._forget_training(job.data)
+    # The jobs' seeds differ only if the estimator has none, and then their samples' orders do too.
+    random = np.random.default_rng(jobs[0].seed)
+    mixtures = initialise(method, first.n_components, data, _as_one(jobs).constraints_, random)
+    start_from(mixtures)
+    if method == "stepwise":
+        stack = _as_one(jobs)
+        start_from(with_momentum(mixtures, data, stack.training_rule(), stack.constraints_))
 
-def _iterate(jobs: list[Job]) -> None:
+
+def _iterate(jobs: list[Job], data: DataSummary) -> None:
     """Each job leaves the stack when it has converged."""
-    while jobs := [job for job in jobs if not job.model._is_finished()]:
+    while unfinished := [index for index, job in enumerate(jobs) if not job.model._is_finished()]:
+        jobs = [jobs[index] for index in unfinished]
+        data = data[unfinished]
+        _iterate_until_one_finishes(jobs, data)
+
+
+def _iterate_until_one_finishes(jobs: list[Job], data: DataSummary) -> None:
+    stack = _as_one(jobs)
+    rule = stack.training_rule()
+    constraints = stack.constraints_
+    mixtures = Mixture.stack([job.model.mixture_ for job in jobs])
+    while not any(job.model._is_finished() for job in jobs):
         for job in jobs:
             job.model._check_step(job.data.sample)
-        stack = Stack(jobs)
-        statistics = stack.statistics(stack.mixtures)
-        mixtures = maximise(statistics, stack.mixtures, stack.constraints)
+        statistics = data.statistics(mixtures, rule, constraints.full)
+        mixtures = maximise(statistics, mixtures, constraints)
         for index, (job, cost) in enumerate(zip(jobs, statistics.cost.tolist(), strict=True)):
             job.model._record_step(mixtures[index], cost / job.frames.shape[0])
+
+
+def _as_one(jobs: Sequence[Job]) -> "GMM":
+    """An estimator with all the jobs' floors and constants, each of which broadcasts over its own mixture."""
+    states = [job.model.state_ for job in jobs]
+    constants = states[0].keys() - {"weights", "means", "covariances", "objective"}
+    return jobs[0].model._with_state({name: torch.stack([state[name][None] for state in states]) for name in constants})
