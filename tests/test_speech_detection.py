@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import warnings
 
 import numpy as np
@@ -14,6 +12,7 @@ from fgmm_plugin.data import audio
 from fgmm_plugin.data.conditions import ColouredNoise
 from fgmm_plugin.data.inputs import as_clip
 from fgmm_plugin.frontend import Cepstra, EnergyGate, SileroVAD, silero
+from fgmm_plugin.frontend.articulation import may_be_a_person
 from fgmm_plugin.frontend.beeps import without_steady_beeps
 from fgmm_plugin.runtime.workers import one_thread
 
@@ -95,6 +94,26 @@ def test_real_words_hold_no_beeps_and_clipping_is_named_if_it_hides_them(corpora
     assert all("badly clipped" in cause for cause in causes if cause)
 
 
+def test_a_short_word_straight_after_a_loud_beep_is_speech(corpora, model):
+    hearing = SpeakerRecognizer.from_hparams(model)._hearing
+    shortest = sorted(corpora.glob("fsdd/recordings/*.wav"), key=lambda path: (path.stat().st_size, path))[:40]
+    words = [audio.read(path, RATE) for path in shortest]
+    n_refused = 0
+    for word in words:
+        try:
+            hearing.speech(as_clip(np.r_[30 * word.std() * np.sign(tone(440, RATE)), word], RATE))
+        except InputError:
+            n_refused += 1
+    assert n_refused <= 5
+
+
+def test_one_steady_vowel_does_not_pass_for_the_synthetic_voices(model):
+    recognizer = SpeakerRecognizer.from_hparams(model)
+    with pytest.raises(InputError, match="too short to tell"):
+        recognizer.enroll("ana", say(3, 0.3))
+    assert not any(may_be_a_person(torch.from_numpy(say(voice, 1)), RATE) for voice in range(20))
+
+
 def test_disturbed_real_words_are_speech(corpora):
     words = [audio.read(path, RATE) for path in sorted(corpora.glob("fsdd/recordings/*_0.wav"))]
     versions = [version for word in words for name, version in disturbed(word).items() if name != "late"]
@@ -116,10 +135,6 @@ def test_the_detector_serves_a_recipe_and_its_stored_model(trained):
     assert SpeakerRecognizer.from_hparams(folder / "model").identify(say(0, 6)).nearest == "voice00"
 
 
-def test_a_default_recipe_does_not_load_the_network(voices, tmp_path):
-    script = (
-        "from fgmm_plugin.frontend import silero; from fgmm_plugin.cli import main; main(); "
-        "assert silero._network.cache_info().misses == 0"
-    )
-    recipe = ["run", "custom", "--data_folder", voices / "enrol", "--output_folder", tmp_path, "--n_components", "4"]
-    subprocess.run([sys.executable, "-c", script, *recipe], check=True, capture_output=True)
+def test_a_default_recipe_does_not_load_the_network(fgmm, voices, tmp_path, monkeypatch):
+    monkeypatch.setattr(silero, "_network", lambda: pytest.fail("the network was loaded"))
+    fgmm("run", "custom", "--data_folder", voices / "enrol", "--output_folder", tmp_path, "--n_components", 4).ok()

@@ -1,4 +1,4 @@
-"""Telling people from the demo's synthetic voices, whose formants stand still throughout each syllable."""
+"""Telling people from the demo's synthetic voices, which say four syllables a second, each with fixed formants."""
 
 import torch
 from torch import Tensor
@@ -18,10 +18,12 @@ LOUD_RANGE_DB = 10.0
 FLOOR = 1e-4
 # The synthetic voices seldom pass this, and people are typically at twice that.
 MOVING_DB = 2.15
+# One word may hold its vowel as still. The synthetic voices never say so little.
+FEWEST_SYLLABLES = 3
 
 
-def is_articulated(waveform: Tensor, rate: int) -> bool:
-    """Whether the spectrum of [samples] typically changes its shape within 56 ms of loud sound."""
+def may_be_a_person(waveform: Tensor, rate: int) -> bool:
+    """Whether [samples] is a word or two, or its spectrum typically changes shape within 56 ms of loud sound."""
     grid = Grid.of(rate, FRAME_MS, HOP_MS)
     frames = torch.cat(list(grid.frames(waveform[: MAX_SECONDS * rate])))
     filters = filter_bank(grid, N_BANDS, "linear", BAND_HZ[0], min(BAND_HZ[1], rate / 2))
@@ -30,6 +32,10 @@ def is_articulated(waveform: Tensor, rate: int) -> bool:
 
     levels = 10 * energies.sum(1).log10()
     is_loud = levels > levels.quantile(0.95) - LOUD_RANGE_DB
+    n_syllables = is_loud[0] + (is_loud[1:] & ~is_loud[:-1]).sum()
+    if n_syllables < FEWEST_SYLLABLES:
+        return True
+
     shapes = 10 * (energies / energies.amax(1, keepdim=True) + FLOOR).log10()
     changes = (shapes[LAG_FRAMES:] - shapes[:-LAG_FRAMES]).std(1)
     return bool(changes[is_loud[LAG_FRAMES:] & is_loud[:-LAG_FRAMES]].median() > MOVING_DB)

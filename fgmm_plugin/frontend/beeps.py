@@ -36,6 +36,8 @@ def without_steady_beeps(waveform: Tensor, rate: int) -> Tensor:
     if is_steady.sum() < MIN_STEADY_FRAMES or is_beep.all() or peak(levels) < peak(levels[~is_beep]) + LOUDER_DB:
         return waveform
 
+    # At the edges, what is no louder than the rest may be the start of a word.
+    is_beep &= is_steady | (levels > peak(levels[~is_beep]) + LOUDER_DB)
     muted = waveform.clone()
     for frame in is_beep.nonzero()[:, 0].tolist():
         muted[frame * grid.hop : frame * grid.hop + grid.length] = 0

@@ -7,7 +7,7 @@ import torch
 
 from ..data.inputs import Clip
 from ..errors import InputError
-from ..frontend.articulation import is_articulated
+from ..frontend.articulation import may_be_a_person
 from ..frontend.beeps import without_steady_beeps
 from ..frontend.clipping import is_clipped, softened
 from ..frontend.quality import Quality
@@ -42,11 +42,17 @@ class Hearing:
         return sound if muted is waveform else Waveforms([muted.numpy()], self.rate)
 
     def sound(self, clip: Clip) -> Waveforms:
-        """Without any loud beeps. Refuses silence."""
+        """With any loud beeps cut out. Refuses silence."""
         sound = self.decode(clip)
         if not Quality.of(sound).is_audible[0]:
             raise InputError(f"{clip.name}: silent or too short")
-        return self.without_beeps(sound)
+        muted = self.without_beeps(sound)
+        if muted is sound:
+            return sound
+        # A gap would make one word pass for a long recording with hardly any speech.
+        [before], [after] = sound.waveforms, muted.waveforms
+        rest = Waveforms([after[after == before[: len(after)]]], self.rate)
+        return rest if Quality.of(rest).is_audible[0] else muted
 
     def speech(self, clip: Clip) -> Waveforms:
         """As `sound`, but it refuses a recording unless it holds speech."""
@@ -87,7 +93,7 @@ class Hearing:
             raise InputError(f"{clip.name}: strangers recorded this way would pass for this speaker, since {cause}")
         voiceprint = witness.voiceprint(speech) if witness.serves(self.system) else None
         knows_no_people = not self.system.is_ready_made and bool(self.system.channels.is_synthetic)
-        is_too_real = knows_no_people and is_articulated(torch.from_numpy(speech.waveforms[0]), self.rate)
+        is_too_real = knows_no_people and may_be_a_person(torch.from_numpy(speech.waveforms[0]), self.rate)
         return Enrolment(digest, features, Quality.of(speech), voiceprint, is_too_real)
 
     def check_channel(self, clips: Sequence[Clip], recordings: Sequence[Enrolment]) -> None:
@@ -104,7 +110,8 @@ class Hearing:
             if is_self_evident and (cause := channels.defect(recording.quality, self.rate, LEEWAY_DB)):
                 raise _unlike_training(clip.name, cause)
             if recording.is_too_real:
-                raise _unlike_training(clip.name, "the model was trained on synthetic voices, and this is a real one")
+                cause = "the model was trained on synthetic voices, and this is a real one, or too short to tell"
+                raise _unlike_training(clip.name, cause)
 
     def _has_features(self, speech: Waveforms) -> bool:
         return all(len(features) for [features] in self.system.features(speech))
