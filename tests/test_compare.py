@@ -96,6 +96,14 @@ def test_one_failure_keeps_the_other_systems(compare, no_report, tmp_path):
     assert "ivector 16 failed" in (tmp_path / "report.html").read_text()
 
 
+def test_a_swept_value_need_only_suit_one_back_end(compare, no_report, tmp_path):
+    done = compare("--backends", "t2_um,t2_uv", "--k", "0.1,0.5").ok()
+    assert "t2_uv 16 k=0.1 is left out: k for an uncertain variance" in done.err
+    assert [row["system"] for row in table(tmp_path)] == ["t2_um 16 k=0.1", "t2_um 16 k=0.5", "t2_uv 16 k=0.5"]
+    compare("--backends", "t2_um,t2_uv", "--k", "0.5,9").refused("t2_um 16 k=9 failed", "t2_uv 16 k=9 failed")
+    compare("--backends", "t2_um,t2_uv", "--k", "0.1,2").refused("t2_uv 16 k=0.1 failed", "t2_uv 16 k=2 failed")
+
+
 @pytest.mark.parametrize(
     ("key", "value"), [("backends", "gmm,nope"), ("seeds", "nope"), ("nope", 1), ("baseline", "nope")]
 )

@@ -1,5 +1,6 @@
 """A recipe over back-ends, swept settings, seeds and conditions. Each system is cached, so a sweep resumes."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +14,15 @@ from ..report.page import report_names, write_report
 from ..runtime.progress import progress
 from .cached_results import results_of
 from .evaluate import report_folder, score_file_result
-from .experiment import Experiment, condition_names, prepare_corpus, working_rate
+from .experiment import Experiment, build_system, condition_names, prepare_corpus, working_rate
 from .job import Job, start_job
+
+logger = logging.getLogger(__name__)
 
 
 def compare_systems(sweep: Sweep, output_folder: Path, command: str = "") -> Comparison | None:
     """Run the sweep and write its report, which quotes `command`. Returns None on all torchrun ranks but the main."""
+    sweep = replace(sweep, entries=_suitable(sweep.entries))
     report = report_folder(output_folder)
     conditions = condition_names(sweep.common)
     systems = [entry.system for entry in sweep.entries]
@@ -67,6 +71,31 @@ def compare_systems(sweep: Sweep, output_folder: Path, command: str = "") -> Com
 def failure_error(failures: dict[str, str]) -> InputError:
     """One error that names each system that failed, with its cause."""
     return InputError("; ".join(f"{name} failed: {cause}" for name, cause in failures.items()))
+
+
+def _suitable(entries: list[Entry]) -> list[Entry]:
+    """A swept value need only suit one back-end, as k = 0.1 suits t2_um and is out of t2_uv's range.
+
+    A value that suits none, or a back-end that no value suits, stays in to fail.
+    """
+    causes = {}
+    for entry in entries:
+        if entry.system.swept:
+            try:
+                build_system(entry.seeds[0])
+            except InputError as error:
+                causes[entry.name] = one_line(error)
+    built = [entry.system for entry in entries if entry.name not in causes]
+    backends = {system.backend for system in built}
+    values = {value for system in built for value in system.swept}
+
+    suitable = []
+    for entry in entries:
+        if entry.name in causes and entry.system.backend in backends and values.issuperset(entry.system.swept):
+            logger.warning("%s is left out: %s", entry.name, causes[entry.name])
+        else:
+            suitable.append(entry)
+    return suitable
 
 
 def _experiments(job: Job, entries: list[Entry]) -> list[Experiment]:
