@@ -1,5 +1,8 @@
 import json
+import runpy
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
@@ -18,6 +21,12 @@ def write(path, waveform, rate=16000, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, waveform, rate, **options)
     return path
+
+
+def run_script(script, *arguments):
+    """As `python script arguments`, without the seconds that a new process takes to import torch."""
+    with patch.object(sys, "argv", [str(script), *map(str, arguments)]):
+        runpy.run_path(str(script), run_name="__main__")
 
 
 def results(folder):

@@ -1,8 +1,6 @@
 import io
 import os
-import runpy
 import shutil
-import subprocess
 import sys
 from contextlib import redirect_stdout
 
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 from fgmm_plugin.recipes.TI46.ti46_prepare import prepare_ti46
 from fgmm_plugin.recipes.TIMIT.timit_prepare import prepare_timit
-from helpers import ROOT, results, say, scores, snapshot, write
+from helpers import ROOT, results, run_script, say, scores, snapshot, write
 
 from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.segments import by_speaker
@@ -165,14 +163,21 @@ def test_a_run_writes_into_a_folder_whose_name_is_not_utf_8(fgmm, trained, tmp_p
     assert "th\\udce9.txt" in (output / "report.html").read_text()
 
 
-def test_every_train_py_takes_the_steps_of_fgmm_run(trained, tmp_path, monkeypatch):
+def test_every_train_py_takes_the_steps_of_fgmm_run(trained, tmp_path):
     scripts = sorted({path.parents[1] / "train.py" for path in ROOT.glob("recipes/*/hparams/*.yaml")})
     assert len({script.read_text() for script in scripts}) == 1
     reference = trained(conditions="clean,white:10")
-    monkeypatch.setattr(sys, "argv", ["train.py", str(reference / "hyperparams.yaml"), f"--output_folder={tmp_path}"])
-    runpy.run_path(str(scripts[0]), run_name="__main__")
+    run_script(scripts[0], reference / "hyperparams.yaml", f"--output_folder={tmp_path}")
     for name in ("scores.txt", "scores-1-white_10.txt", "model/system.safetensors"):
         assert (tmp_path / name).read_bytes() == (reference / name).read_bytes()
+
+
+@pytest.mark.parametrize(("rates", "warns"), [((16000, 44100), False), ((8000, 16000), True)])
+def test_only_a_file_that_lowers_the_rate_is_warned_of(fgmm, tmp_path, rates, warns):
+    for voice, rate in enumerate(rates):
+        write(tmp_path / f"data/{voice}/0.wav", say(voice, 4, rate), rate)
+    options = ("--data_folder", tmp_path / "data", "--output_folder", tmp_path / "out", "--n_components", 2)
+    assert ("all audio is used at" in fgmm("run", "custom", *options).ok().err) == warns
 
 
 def test_speaker_folders_with_awkward_names(fgmm, voices, tmp_path):
@@ -196,7 +201,7 @@ def test_ti46_in_its_layout(tmp_path):
     assert [len(prepare_ti46(tmp_path, words=words).enrol) for words in ("commands", "digits", "both")] == [12, 3, 15]
     recipe = [ROOT / "recipes/TI46/train.py", ROOT / "recipes/TI46/hparams/paper.yaml", "--data_folder", tmp_path]
     options = ["--backend", "fgmm", "--n_components", "4", "--by", "sex", "--output_folder", tmp_path / "out"]
-    subprocess.run([sys.executable, *recipe, *options], check=True)
+    run_script(*recipe, *options)
     found = results(tmp_path / "out")
     assert (found["n_target"], found["closed_set"], found["sample_rate"]) == (23, True, 12500)
     assert found["eer"] < 0.3

@@ -65,7 +65,7 @@ class Experiment:
     def __init__(self, job: Job, corpus: Corpus, rate: int | None = None) -> None:
         """rate: what all audio is heard at; by default the `working_rate` of the job's settings."""
         rate = rate or working_rate(job.settings, corpus)
-        _warn_of_lost_band(corpus, rate)
+        _warn_of_lost_band(corpus, rate, job.settings["sample_rate"])
         self.conditions: dict[str, Condition | None]
         self.corpus, self.conditions = prepare_conditions(corpus, condition_names(job.settings), rate)
         self.store = StoredSpeech([], rate, job.cache, job.processes)
@@ -146,9 +146,10 @@ def working_rate(settings: Settings, corpus: Corpus) -> int:
     return min(requested, corpus.slowest.recording.rate) if settings["lowest_rate_wins"] else requested
 
 
-def _warn_of_lost_band(corpus: Corpus, rate: int) -> None:
+def _warn_of_lost_band(corpus: Corpus, rate: int, requested: int) -> None:
     slowest = corpus.slowest
-    if slowest.recording.rate == rate and any(segment.recording.rate > rate for segment in corpus.enrol + corpus.test):
+    has_faster = any(segment.recording.rate > rate for segment in corpus.enrol + corpus.test)
+    if slowest.recording.rate == rate < requested and has_faster:
         logger.warning("all audio is used at %d Hz, the rate of %s", rate, slowest.place)
 
 
