@@ -34,7 +34,8 @@ def trials(names):
             nontargets.append(f"0 {first} {second}\n")
         elif Path(first).parent != Path(second).parent:
             targets.append(f"1 {first} {second}\n")
-    chosen = np.random.default_rng(0).choice(nontargets, NONTARGETS_PER_TARGET * len(targets), replace=False)
+    count = min(NONTARGETS_PER_TARGET * len(targets), len(nontargets))
+    chosen = np.random.default_rng(0).choice(nontargets, count, replace=False)
     return targets + chosen.tolist()
 
 

@@ -35,7 +35,7 @@ score_norm: auto  # none, posterior, z, t, s, as or another in scoring/normalisa
 cohort_size: 200  # background speakers, at most
 cohort_top: 50  # the closest of the cohort, for as
 false_accept_rate: 0.01  # what the threshold aims at
-threshold_rule: false_accept_rate  # or mean, as in the papers
+threshold_rule: false_accept_rate  # false_accept_rate, or mean as in the papers
 calibrate_by_length: true
 fusion_shrink: 0.02  # how firmly fusion weights are held to the back-ends' shares
 development: []  # conditions under which development tests are also heard

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Command = Callable[[Namespace], int | None]  # may return an exit status
 RECIPES = (
     "ti46, timit, timit/five_women, timit/closed_set, fsdd, an4, librispeech, librispeech/dev, librispeech/test, "
-    "custom, another folder of recipes/, or a YAML file"
+    "voxceleb, custom, another folder of recipes/, or a YAML file"
 )
 
 
