@@ -78,7 +78,7 @@ def _features(backend: Backend, speech: Waveforms) -> list[Tensor]:
     """What `enroll` and `score` take."""
     assert backend.frontend is not None
     if backend.encode:
-        return speech.encode(backend.frontend, backend.encode)
+        return speech.encode(backend.frontend, backend.encode_all)
     return _frames(backend, speech)
 
 

@@ -65,6 +65,11 @@ class Backend(Stateful):
         """
         raise NotImplementedError
 
+    def encode_all(self, utterances: Sequence[Tensor]) -> list[Tensor]:
+        """`encode` for each utterance. Override it if several are faster together."""
+        assert self.encode is not None
+        return [self.encode(frames) for frames in utterances]
+
     def pool(self, features: Tensor) -> Tensor:
         """One speaker's features [R, W] as they are stored. Override it if fewer rows can stand for them."""
         return features

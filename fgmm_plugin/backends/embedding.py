@@ -63,8 +63,11 @@ class EmbeddingBackend(Backend):
     @torch.no_grad()
     def encode(self, frames: Tensor) -> Tensor:
         """One utterance's frames [T, D] -> an embedding for each window, [windows, E], on the CPU."""
-        n_windows = math.ceil(len(frames) / (self.window_pieces * self.piece_frames))
-        return self.encoder.encode_each(frames.tensor_split(n_windows)).float().cpu()
+        return self.encoder.encode_each(self.windows(frames)).float().cpu()
+
+    def windows(self, frames: Tensor) -> Sequence[Tensor]:
+        """Frames [T, D] in as few equal parts as are short enough to encode."""
+        return frames.tensor_split(math.ceil(len(frames) / (self.window_pieces * self.piece_frames)))
 
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         return torch.stack([self.comparer.project(embeddings).mean(0) for embeddings in speakers])

@@ -193,3 +193,12 @@ class SupervectorBackend(EmbeddingBackend):
         check_range("window_frames", window_frames, 10, whole=True)
         encoder = Supervector(estimator, n_blocks, n_coarse, n_spreads, rank, session_frames, limit)
         super().__init__(encoder, piece_frames=window_frames, window_pieces=1, **common)
+
+    @torch.no_grad()
+    def encode_all(self, utterances: Sequence[Tensor]) -> list[Tensor]:
+        """A short utterance alone would spend most of its time reading the loadings."""
+        if not utterances:
+            return []
+        by_utterance = [self.windows(frames) for frames in utterances]
+        embeddings = self.encoder.encode_each([window for windows in by_utterance for window in windows])
+        return list(embeddings.float().cpu().split([len(windows) for windows in by_utterance]))

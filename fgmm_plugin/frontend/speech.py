@@ -23,12 +23,13 @@ from .store import Shard, Utterances
 
 # A waveform [samples] and its rate -> frames [T, D]. No frames means no speech.
 Extractor = Callable[[Tensor, int], Tensor]
-# Frames [T, D] -> embeddings [R, W].
-Encoder = Callable[[Tensor], Tensor]
+# Each utterance's frames [T, D] -> each one's embeddings [R, W].
+Encoder = Callable[[Sequence[Tensor]], list[Tensor]]
 # The audio behind one cache entry. It is the most work that a kill can lose, and what ranks share out.
 SHARD_SECONDS = 900
 # With less audio than this to process, starting worker processes costs more than it saves.
 WORKERS_FROM_SECONDS = 300
+ENCODED_AT_ONCE = 64
 
 
 class Speech(Protocol):
@@ -232,4 +233,9 @@ def _split_by_duration(segments: Sequence[Segment], seconds: float) -> list[list
 
 
 def _encode_each(utterances: Sequence[Tensor], encoder: Encoder) -> list[Tensor]:
-    return [encoder(frames) if len(frames) else frames for frames in utterances]
+    embeddings = []
+    for first in range(0, len(utterances), ENCODED_AT_ONCE):
+        batch = list(utterances[first : first + ENCODED_AT_ONCE])
+        encoded = iter(encoder([frames for frames in batch if len(frames)]))
+        embeddings += [next(encoded) if len(frames) else frames for frames in batch]
+    return embeddings

@@ -79,7 +79,7 @@ class Branch(Stateful):
     def features(self, speech: Speech) -> Sequence[Tensor]:
         """Each utterance's."""
         if self.backend.encode:
-            return speech.encode(self.frontend, self.backend.encode)
+            return speech.encode(self.frontend, self.backend.encode_all)
         [frames] = speech.extract(self.frontend)
         return frames
 

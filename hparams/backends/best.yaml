@@ -1,13 +1,13 @@
-# The most accurate system here that needs no pretrained weights: mixtures and supervectors on five views of the
+# The most accurate system here that needs no pretrained weights: mixtures and supervectors on six views of the
 # spectrum, fused with weights that follow each test's SNR. docs/best.md says what each piece adds.
 
 seed: null  # null is the run's
 
 n_components: 128  # at most, in mel; the other views have half as many
-frames_per_component: 300  # less training speech gives mel a smaller UBM
+frames_per_component: 300  # less training speech gives mel and linear smaller UBMs
 variance_floor: 0.01  # as a fraction of each feature's variance
 bandwidth: 0.875  # of the band up to half the sample rate; codecs and resamplers cut or bend the rest
-session_rank: 30  # in mel; 0 switches its session compensation off
+session_rank: 30  # in mel and linear; 0 switches their session compensation off
 vector_rank: 40  # in the supervectors
 fusion_shrink: 0.3  # development tests come from the enrolment recordings, so they overrate fragile views
 
@@ -85,6 +85,19 @@ shape: !new:fgmm_plugin.backends.SupervectorBackend  # about the recording's own
   augment: !ref <sessions>
   share: [1.0, 0.8]
 
+linear: !new:fgmm_plugin.backends.SessionBackend  # detail at high frequencies, in quiet frames too
+  frontend: !new:fgmm_plugin.frontend.Cepstra
+    n_coefficients: 40
+    n_bands: 64
+    scale: linear
+    bandwidth: !ref <bandwidth>
+    vad: !new:fgmm_plugin.frontend.EnergyGate {range_db: 52}
+  estimator: !ref <small_ubm>
+  frames_per_component: !ref <frames_per_component>
+  rank: !ref <session_rank>
+  augment: !ref <sessions>
+  share: [0.4, 0.6]
+
 masked: !new:fgmm_plugin.backends.SupervectorBackend  # only what stands well above the noise
   frontend: !new:fgmm_plugin.frontend.Cepstra
     n_coefficients: 20
@@ -113,7 +126,6 @@ peaks: !new:fgmm_plugin.backends.MixtureBackend  # the highest peaks alone, with
     vad: !ref <gate>
   estimator: !ref <small_ubm>
   relevance: 8
-  scoring: linear
-  share: [0.2, 1.3]
+  share: [0.3, 1.8]
 
-model: [!ref <mel>, !ref <brief>, !ref <shape>, !ref <masked>, !ref <peaks>]
+model: [!ref <mel>, !ref <brief>, !ref <shape>, !ref <linear>, !ref <masked>, !ref <peaks>]

@@ -18,8 +18,9 @@ EXCERPT_SECONDS = 2.5
 def excerpt_scores(system: System, speakers: Sequence[Speaker], gallery: Gallery) -> Tensor:
     """Excerpts of the speakers' enrolment against all of the gallery, [speakers, N_EXCERPTS, models]."""
     excerpts = []
-    for branch in range(len(system.branches)):
-        excerpts.append([excerpt for speaker in speakers for excerpt in _excerpts(speaker.features[branch])])
+    for index, branch in enumerate(system.branches):
+        max_rows = _max_embeddings(system) if branch.backend.encode else EXCERPT_FRAMES
+        excerpts.append([excerpt for speaker in speakers for excerpt in _excerpts(speaker.features[index], max_rows)])
     test_names = [str(number) for number in range(len(speakers) * N_EXCERPTS)]
     scores = system.fusion(system.branch_scores(excerpts, gallery, Trials.all_pairs(gallery.names, test_names)))
     return scores.view(len(speakers), N_EXCERPTS, -1)
@@ -40,8 +41,16 @@ def at_rate(fraction: float, rate: float) -> float:
     return fraction * gaussian_tail(rate) / gaussian_tail(0.01)
 
 
-def _excerpts(features: Tensor) -> list[Tensor]:
+def _max_embeddings(system: System) -> int:
+    """The mean of several embeddings scores far above any short test; the mean over more frames does not.
+
+    The closed-set rule for frames asks a test for a fraction of the excerpts' score, so there each is one embedding.
+    """
+    return 1 if system.is_closed_set and system.frame_branch is not None else EXCERPT_FRAMES
+
+
+def _excerpts(features: Tensor, max_rows: int) -> list[Tensor]:
     """`N_EXCERPTS` stretches of frames or embeddings [R, W], spread over them. A short enrolment is repeated."""
-    length = min(math.ceil(len(features) / N_EXCERPTS), EXCERPT_FRAMES)
+    length = min(math.ceil(len(features) / N_EXCERPTS), max_rows)
     starts = [number * len(features) // N_EXCERPTS for number in range(N_EXCERPTS)]
     return [features[start : start + length] for start in starts]
