@@ -8,7 +8,8 @@ demo: .venv/installed
 
 # The tests' inputs are small, so a process for each core is twice as fast as torch's threads.
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q fgmm_plugin recipes
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -18,6 +18,8 @@ from fgmm_plugin import InputError, SpeakerRecognizer
 from fgmm_plugin.data.conditions import ColouredNoise, Telephone
 from fgmm_plugin.data.manifests import read_manifest, write_manifest
 from fgmm_plugin.data.segments import by_speaker
+from fgmm_plugin.frontend.silero import holds_speech
+from fgmm_plugin.inference.hearing import Hearing
 from fgmm_plugin.system import witness
 
 RATE = 16000
@@ -31,9 +33,18 @@ CHANNELS = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def encode_each_recording_once():
-    """The same recordings meet many models here, and the witness's encoding would take most of the time."""
+def hear_each_recording_once():
+    """The same recordings meet many models here, and what no model changes would take most of the time."""
+
+    def samples(hearing, clip):
+        return hearing.rate, hearing.decode(clip).waveforms[0].tobytes()
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Hearing, "sound", cached({}, key=samples)(Hearing.sound))
+        patch.setattr(
+            "fgmm_plugin.inference.hearing.holds_speech",
+            cached({}, key=lambda waveform, rate: (waveform.numpy().tobytes(), rate))(holds_speech),
+        )
         patch.setattr(witness, "_encode", cached({}, key=lambda waveform: waveform.tobytes())(witness._encode))
         yield
 

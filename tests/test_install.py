@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, results, say, write
+from helpers import ROOT, results, run_script, say, write
 from recordings import ENCODINGS, encode
 
 from fgmm_plugin.data import audio
@@ -68,7 +68,7 @@ def test_a_wheel_holds_every_source_file_and_runs_outside_the_checkout(source, t
 
 def test_a_copy_installed_from_git_runs_a_recipe_by_its_name(source, voices, tmp_path):
     run("git", "init", cwd=source)
-    run("git", "add", ".", cwd=source)
+    run("git", "-c", "core.compression=0", "add", ".", cwd=source)
     run("git", "-c", "user.name=test", "-c", "user.email=test@invalid", "commit", "-m", ".", cwd=source)
     site = tmp_path / "site"
     environment = install(f"git+{source.as_uri()}", site)
@@ -78,10 +78,12 @@ def test_a_copy_installed_from_git_runs_a_recipe_by_its_name(source, voices, tmp
     assert results(tmp_path / "out")["eer"] < 0.3
 
 
-def test_a_plain_speechbrain_script_trains_then_recovers(voices, tmp_path):
+def test_a_plain_speechbrain_script_trains_then_recovers(voices, tmp_path, capsys):
     example = ROOT / "examples/plain_speechbrain"
-    command = [sys.executable, f"{example}.py", f"{example}.yaml", "--data_folder", voices, "--output_folder", tmp_path]
-    first, second = run(*command), run(*command)
+    command = [f"{example}.py", f"{example}.yaml", "--data_folder", voices, "--output_folder", tmp_path]
+    first = run(sys.executable, *command)
+    run_script(*command)
+    second = capsys.readouterr().out
     assert first == f"Training\n{second}"
     assert float(second.split()[-1]) < 0.25
 

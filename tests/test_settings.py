@@ -13,7 +13,7 @@ from fgmm_plugin import FGMM, GMM, InputError
 from fgmm_plugin.cli import parse_recipe_arguments
 from fgmm_plugin.config.evaluate import build
 from fgmm_plugin.config.files import HPARAMS, shipped_parts, shipped_recipes
-from fgmm_plugin.config.layers import dump, read_layer, walk
+from fgmm_plugin.config.layers import dump, reachable, read_layer, walk
 from fgmm_plugin.config.settings import Settings
 from fgmm_plugin.config.sweep import plan_sweep
 from fgmm_plugin.frontend import EnergyGate, EnergyZcrVAD, RabinerSambur
@@ -61,12 +61,12 @@ def test_every_recipe_builds_with_every_back_end_and_can_be_stored_without_trust
     for recipe in shipped_recipes():
         settings = compose(recipe, backend=backend)
         assert callable(settings.build("prepare"))
-        stored = settings.standalone("system")
-        assert {node.tag for node in walk(yaml.compose(stored))} <= SAFE_TAGS
-        if stored not in built:  # several recipes differ only in their data
+        system = dump({key: settings.nodes[key] for key in sorted(reachable(settings.nodes, ["system"]))})
+        if system not in built:  # several recipes differ only in their data
+            assert {node.tag for node in walk(yaml.compose(settings.standalone("system")))} <= SAFE_TAGS
             with torch.device("meta" if backend.endswith("_pretrained") else "cpu"):
                 assert isinstance(settings.build("system"), System)
-            built.add(stored)
+            built.add(system)
 
 
 @pytest.mark.parametrize("path", sorted(HPARAMS.glob("*/*.yaml")), ids=lambda path: path.stem)
