@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from .harness import fastest, race, same
+from .harness import fastest, race
 
 
 def ours(paths):
@@ -31,6 +31,13 @@ def speechbrain(paths):
     return fastest(lambda: [len(mfcc(read_audio(str(path))[None])[0]) for path in paths])
 
 
+def as_many_frames(ours, theirs):
+    """The two pad differently at the ends, so it is the number of frames that is compared."""
+    gap = np.abs(np.asarray(ours) - np.asarray(theirs)).max()
+    assert gap <= 3, f"the numbers of frames differ by {gap}"
+    return f"as many frames, to within {gap}" if ours is not theirs else ""
+
+
 def features(_):
     for count, seconds, kind in [(2000, 1, "wav"), (1000, 3, "flac"), (4, 600, "wav")]:
         with tempfile.TemporaryDirectory() as folder:
@@ -39,10 +46,9 @@ def features(_):
                 soundfile.write(
                     path, np.random.default_rng(number).integers(-9000, 9000, 16000 * seconds, "int16"), 16000
                 )
-            # The two pad differently at the ends, so it is the number of frames that is compared.
             race(
                 f"Features, {count:,} {kind.upper()} files of {seconds} s, noise",
                 {"ours": ours, "SpeechBrain": speechbrain},
                 (paths,),
-                same(3),
+                as_many_frames,
             )

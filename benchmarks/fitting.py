@@ -167,7 +167,7 @@ def fit(options):
 
 
 def large_fit(options):
-    """scikit-learn takes ten minutes and 8 GB, so this is no part of the default run."""
+    """It takes about as long as all the default parts, and scikit-learn needs 8 GB, so it is apart."""
     _against_peers(options.speech, (500_000 // options.shrink, 40, 512 // options.shrink))
 
 
