@@ -127,17 +127,13 @@ class ModelFolder:
     def speaker_files(self) -> list[Path]:
         return _speaker_files(self.path)
 
-    def speaker_versions(self) -> dict[str, tuple[int, ...]]:
-        """Each speaker file's `file_version`, by its name. Paths and named tuples are too slow for thousands."""
-        versions: dict[str, tuple[int, ...]] = {}
+    def speaker_versions(self) -> dict[str, FileVersion]:
+        """Each speaker file's, by its name. Paths are too slow for thousands."""
+        versions = {}
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.path / SPEAKERS_FOLDER) as entries:
             for entry in entries:
-                if speaker_file.FILE_NAME.fullmatch(entry.name):
-                    try:
-                        status = entry.stat()
-                    except FileNotFoundError:
-                        continue
-                    versions[entry.name] = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                if speaker_file.FILE_NAME.fullmatch(entry.name) and (version := file_version(entry)):
+                    versions[entry.name] = version
         return versions
 
     def speakers_version(self) -> FileVersion | None:

@@ -7,29 +7,22 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from ..errors import InputError
 
 SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 
-
-class FileVersion(NamedTuple):
-    """Differs once a file has been written to or replaced."""
-
-    inode: int
-    size: int
-    modified_ns: int
-    changed_ns: int
+# Differs once a file has been written to or replaced.
+FileVersion = tuple[int, int, int, int]
 
 
-def file_version(path: Path) -> FileVersion | None:
+def file_version(path: Path | os.DirEntry) -> FileVersion | None:
     """None if there is no such file."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return FileVersion(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def read_text(path: Path) -> str:
