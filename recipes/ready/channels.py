@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import scipy.signal
 
 from fgmm_plugin.data.conditions import ColouredNoise, RecordedNoise, microphone_response, room_response
 
@@ -13,26 +14,48 @@ from .corpora import RATE
 
 Effect = Callable[[np.ndarray], np.ndarray]
 Noises = tuple[np.ndarray, ...]
-# In the order in which they act on the sound.
-FAULTS = (
-    "room",
-    "hall",
-    "uneven",
-    "noisy",
-    "humming",
-    "thin",
-    "muffled",
-    "notched",
-    "suppressed",
-    "gated",
-    "compressed",
-    "clipped",
-    "quantised",
-    "coded",
-    "telephone",
+# Each fault's odds, in the order in which they act on the sound. A telephone is drawn by itself.
+ODDS = {
+    "room": 3.0,
+    "hall": 1.0,
+    "uneven": 1.2,
+    "echoing": 0.4,
+    "resonant": 0.7,
+    "dispersed": 0.4,
+    "fluttering": 0.3,
+    "noisy": 3.0,
+    "humming": 1.0,
+    "whining": 0.4,
+    "thin": 1.0,
+    "muffled": 1.0,
+    "notched": 1.0,
+    "bent": 1.2,
+    "crossed": 0.4,
+    "suppressed": 1.0,
+    "gated": 1.0,
+    "compressed": 1.0,
+    "clipped": 1.0,
+    "quantised": 1.0,
+    "rough": 0.4,
+    "aliased": 0.5,
+    "coded": 1.5,
+    "patchy": 0.3,
+    "telephone": 0.0,
+}
+FAULTS = tuple(ODDS)
+# These stand for the faults that nobody thought of: each fold of the trials keeps half of them from its views.
+ODD_FAULTS = (
+    "bent",
+    "crossed",
+    "resonant",
+    "aliased",
+    "rough",
+    "whining",
+    "fluttering",
+    "dispersed",
+    "echoing",
+    "patchy",
 )
-# Rooms, noise and codecs are commoner than the other faults. A telephone is drawn by itself.
-ODDS = dict.fromkeys(FAULTS, 1.0) | {"room": 3.0, "noisy": 3.0, "coded": 1.5, "telephone": 0.0}
 # The chances of no fault, of one and of two.
 FAULT_COUNTS = (0.3, 0.45, 0.25)
 
@@ -76,10 +99,20 @@ def _draw_fault(fault: str, noises: Noises, random: np.random.Generator) -> list
             return [partial(effects.filter_with, response=_hall_response(random))]
         case "uneven":
             return [partial(effects.filter_with, response=_reflections(random))]
+        case "echoing":
+            return [partial(effects.filter_with, response=_late_echo(random))]
+        case "resonant":
+            return [partial(effects.filter_with, response=_resonances(random))]
+        case "dispersed":
+            return [partial(effects.filter_with, response=_all_pass(random))]
+        case "fluttering":
+            return [partial(effects.flutter, hertz=4 * 2 ** between(0, 4.5), depth=between(0.3, 0.8))]
         case "noisy":
             return [_draw_noise(between(5, 22), noises, random)]
         case "humming":
             return [partial(RecordedNoise(between(8, 30), (_hum(random),)), rate=RATE)]
+        case "whining":
+            return [partial(RecordedNoise(between(12, 35), (_whine(random),)), rate=RATE)]
         case "thin":
             return [partial(effects.pass_band, band=(between(120, 450), 7800))]
         case "muffled":
@@ -87,6 +120,10 @@ def _draw_fault(fault: str, noises: Noises, random: np.random.Generator) -> list
         case "notched":
             lowest = 400 * 2 ** between(0, 3.4)
             return [partial(effects.pass_band, band=(lowest, lowest * between(1.1, 1.6)), kind="bandstop")]
+        case "bent":
+            return [partial(effects.bend, curve=_transfer_curve(random))]
+        case "crossed":
+            return [partial(effects.drop_faint_samples, width=between(0.03, 0.3))]
         case "suppressed":
             suppression = partial(effects.suppress_noise, excess=between(2, 8), depth_db=between(10, 35))
             return [_draw_noise(between(15, 40), noises, random), suppression]
@@ -99,6 +136,12 @@ def _draw_fault(fault: str, noises: Noises, random: np.random.Generator) -> list
             return [partial(effects.clip, ceiling=between(0.07, 0.5), is_soft=random.random() < 0.3)]
         case "quantised":
             return [partial(effects.quantise, bits=between(5, 8.5))]
+        case "rough":
+            return [partial(effects.roughen, snr=between(12, 28))]
+        case "aliased":
+            return [partial(effects.hold_samples, rate=random.choice([8000, 8000, 11025, 12000, 14000]))]
+        case "patchy":
+            return [partial(effects.drop_packets, share=between(0.03, 0.2), seconds=between(0.005, 0.04))]
         case "coded":
             return [partial(effects.transcode, codec=effects.WIDE_CODECS[random.integers(len(effects.WIDE_CODECS))])]
         case "telephone":
@@ -128,6 +171,48 @@ def _reflections(random: np.random.Generator) -> np.ndarray:
     response[random.integers(2, len(response), 2)] = random.uniform(-0.8, 0.8, 2)
     response[0] = 1
     return response
+
+
+def _late_echo(random: np.random.Generator) -> np.ndarray:
+    """From a far wall, or from a loudspeaker back into the microphone."""
+    response = np.zeros(round(0.005 * 2 ** random.uniform(0, 5) * RATE))
+    response[[0, -1]] = 1, random.uniform(0.3, 0.7)
+    return response
+
+
+def _resonances(random: np.random.Generator) -> np.ndarray:
+    """A few sharp peaks, as of a tube, a mask or a small loudspeaker."""
+    impulse = scipy.signal.unit_impulse(RATE // 20)
+    response = random.uniform(0.1, 0.4) * impulse
+    for hertz in 300 * 2 ** random.uniform(0, 4.3, random.integers(1, 4)):
+        response += scipy.signal.lfilter(*scipy.signal.iirpeak(hertz, random.uniform(3, 10), RATE), impulse)
+    return response
+
+
+def _all_pass(random: np.random.Generator) -> np.ndarray:
+    """It delays some frequencies by a few milliseconds, which smears the glottal pulses."""
+    response = scipy.signal.unit_impulse(RATE // 20)
+    for hertz in 100 * 2 ** random.uniform(0, 5.5, 6):
+        _, poles = scipy.signal.iirpeak(hertz, hertz / random.uniform(100, 400), RATE)
+        response = scipy.signal.lfilter(poles[::-1], poles, response)
+    return response
+
+
+def _transfer_curve(random: np.random.Generator) -> np.ndarray:
+    """One half of the wave is weaker, from a sharp or a smooth knee."""
+    inputs = np.linspace(-effects.BENT_DEVIATIONS, effects.BENT_DEVIATIONS, 1000)
+    knee = random.choice([0.0, random.uniform(-1.5, 1.5)])
+    softness = 0.01 * 2 ** random.uniform(0, 8)
+    slopes = 1 + random.uniform(-0.8, 0.8) * np.tanh((inputs - knee) / softness)
+    curve = slopes.cumsum()
+    return curve - np.interp(0, inputs, curve)
+
+
+def _whine(random: np.random.Generator) -> np.ndarray:
+    """One second of a few tones, as from a motor or a power supply."""
+    hertz = random.integers(300, 7000, random.integers(1, 5))
+    phases = 2 * np.pi * np.outer(np.arange(RATE) / RATE, hertz)
+    return (np.sin(phases) @ random.uniform(0.2, 1, len(hertz))).astype(np.float32)
 
 
 def _hum(random: np.random.Generator) -> np.ndarray:

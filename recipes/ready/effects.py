@@ -27,6 +27,7 @@ WIDE_CODECS: list[Codec] = [
     ("ipod", "aac", 16000, 32000),
     ("ipod", "aac", 16000, 20000),
 ]
+BENT_DEVIATIONS = 8.0
 _SPECTROGRAM = scipy.signal.ShortTimeFFT(scipy.signal.windows.hann(512, sym=False), hop=256, fs=RATE)
 
 
@@ -42,6 +43,40 @@ def clip(waveform: np.ndarray, ceiling: float, is_soft: bool) -> np.ndarray:
     """`ceiling` is a fraction of the peak."""
     scaled = normalised(waveform) / ceiling
     return np.tanh(scaled) if is_soft else scaled.clip(-1, 1)
+
+
+def bend(waveform: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """A faulty amplifier. `curve` is its output at evenly spaced inputs, within `BENT_DEVIATIONS`."""
+    scaled = (waveform / max(waveform.std(), 1e-9)).clip(-BENT_DEVIATIONS, BENT_DEVIATIONS)
+    return np.interp(scaled, np.linspace(-BENT_DEVIATIONS, BENT_DEVIATIONS, len(curve)), curve)
+
+
+def drop_faint_samples(waveform: np.ndarray, width: float) -> np.ndarray:
+    """Crossover distortion. `width` is in standard deviations."""
+    limit = width * waveform.std()
+    return waveform - 0.9 * waveform.clip(-limit, limit)
+
+
+def drop_packets(waveform: np.ndarray, share: float, seconds: float) -> np.ndarray:
+    length = round(seconds * RATE)
+    is_kept = np.random.default_rng(len(waveform)).random(len(waveform) // length + 1) > share
+    return waveform * is_kept.repeat(length)[: len(waveform)]
+
+
+def flutter(waveform: np.ndarray, hertz: float, depth: float) -> np.ndarray:
+    return waveform * (1 + depth * np.sin(2 * np.pi * hertz * np.arange(len(waveform)) / RATE))
+
+
+def hold_samples(waveform: np.ndarray, rate: float) -> np.ndarray:
+    """Resampling to `rate` and back with no filter, which mirrors the band about half that rate."""
+    held = np.floor(np.arange(len(waveform)) * rate / RATE) * RATE / rate
+    return waveform[held.round().astype(int)]
+
+
+def roughen(waveform: np.ndarray, snr: float) -> np.ndarray:
+    """Noise that comes and goes with the speech, as a poor codec's does."""
+    noise = np.random.default_rng(len(waveform)).standard_normal(len(waveform))
+    return waveform * (1 + 10 ** (-snr / 20) * noise)
 
 
 def compress(waveform: np.ndarray, strength: float, seconds: float, range_db: float) -> np.ndarray:

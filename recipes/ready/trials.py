@@ -2,13 +2,13 @@
 
 Strangers are hardest to keep out where they share a microphone, an accent or a vocabulary that training lacked.
 So each fold leaves one whole corpus out of training, and the threshold is set on its speakers of like pitch. The
-target trials are second recordings of LibriSpeech readers, half of whom the fold leaves out too.
+target trials are second recordings of LibriSpeech readers, half of whom the fold leaves out too. It also leaves out
+some kinds of fault, so that calibration meets channels that the views never heard.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -22,8 +22,9 @@ from fgmm_plugin.frontend.traits import Traits
 from fgmm_plugin.runtime.workers import map_in_workers
 from fgmm_plugin.system.development import evenly
 
-from .channels import FAULTS, Channel, Noises, draw_channel, draw_faults
+from .channels import FAULTS, ODD_FAULTS, Channel, Noises, draw_channel, draw_faults
 from .corpora import COMMANDS, LEARNERS, RATE, Voice
+from .views import Piece
 
 ENROLMENT_SECONDS = (3.0, 10.0)
 TEST_SECONDS = (1.0, 2.0, 5.0)
@@ -34,13 +35,13 @@ MIN_SECONDS = 0.2
 MAX_STRANGERS = 60
 # Voices further apart than this in pitch, as most men's are from most women's, are easy to tell apart.
 MAX_SEMITONES = 6.0
-# A fold's simulated channels take these as their main fault, in turn. Some strangers and readers share each.
-MAIN_FAULTS = (*FAULTS, "telephone", "noisy", "telephone", "noisy")
-N_CHANNELS = 3 * len(MAIN_FAULTS)
+# A fold's simulated channels take these, and its unheard faults, in turn. Some strangers and readers share each.
+COMMON_FAULTS = (*(fault for fault in FAULTS if fault not in ODD_FAULTS), "telephone", "noisy", "telephone", "noisy")
+ROUNDS = 3
 STRANGERS_EACH = 6
 READERS_EACH = 3
 # A pretrained encoder is slow, so it hears the audio as it was recorded and one channel in this many.
-PRETRAINED_EVERY = 4
+PRETRAINED_EVERY = 5
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,13 @@ class Sitting:
 @dataclass(frozen=True)
 class Fold:
     unseen_corpus: str
+    unheard_faults: set[str]
     readers: list[Voice]
     sittings: list[Sitting]
 
-    def leaves_out(self, voice: Voice) -> bool:
-        return voice.corpus == self.unseen_corpus or voice in self.readers
+    def leaves_out(self, piece: Piece) -> bool:
+        is_stranger = piece.voice.corpus == self.unseen_corpus or piece.voice in self.readers
+        return is_stranger or bool(piece.faults & self.unheard_faults)
 
     def score(self, view: View) -> dict[str, Tensor]:
         """For each trial: the view's cosine, and both sides' `Embedded.measures`. NaN where it has none."""
@@ -150,7 +153,9 @@ def make_folds(voices: Sequence[Voice], noises: Noises) -> list[Fold]:
         # Children sound alike to a model that has heard none, and the shipped one has.
         strangers = evenly([voice for voice in long_enough if voice.corpus == corpus and voice.is_adult], MAX_STRANGERS)
         readers = all_readers[number::2]
-        folds.append(Fold(corpus, readers, _record(strangers, readers, noises, seed=number)))
+        unheard = ODD_FAULTS[number::2]
+        sittings = _record(strangers, readers, [*COMMON_FAULTS, *unheard, *unheard], noises, seed=number)
+        folds.append(Fold(corpus, set(unheard), readers, sittings))
     return folds
 
 
@@ -160,12 +165,14 @@ def _is_long_enough(voice: Voice) -> bool:
     return first >= sum(ENROLMENT_SECONDS) and left_for_tests >= sum(TEST_SECONDS)
 
 
-def _record(strangers: list[Voice], readers: list[Voice], noises: Noises, seed: int) -> list[Sitting]:
+def _record(
+    strangers: list[Voice], readers: list[Voice], faults: list[str], noises: Noises, seed: int
+) -> list[Sitting]:
     random = np.random.default_rng(seed)
     plans = [(voice, 0, Channel()) for voice in strangers + readers]
-    for number, fault in enumerate(islice(cycle(MAIN_FAULTS), N_CHANNELS), 1):
-        # The last third have further faults.
-        others = draw_faults(0.0, random) if number > 2 * len(MAIN_FAULTS) else set()
+    for number, fault in enumerate(ROUNDS * faults, 1):
+        # The last round's have further faults.
+        others = draw_faults(0.0, random) if number > (ROUNDS - 1) * len(faults) else set()
         channel = draw_channel({fault, *others}, noises, random)
         for voices, count in [(strangers, STRANGERS_EACH), (readers, READERS_EACH)]:
             plans += [(voices[index], number, channel) for index in random.permutation(len(voices))[:count]]

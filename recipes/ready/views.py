@@ -18,7 +18,7 @@ from .corpora import COMMANDS, DEV_READERS, LEARNERS, RATE, READERS, Voice
 
 PIECE_SECONDS = 3.0
 # A voice gives this many pieces for each root of a second of its speech, so that long ones don't drown the others.
-PIECES_PER_ROOT_SECOND = 1.0
+PIECES_PER_ROOT_SECOND = 1.3
 # Only LibriSpeech has second sessions, and the widest choice of microphones.
 LIBRISPEECH_WEIGHT = 2.8
 MIN_PIECES = 4
@@ -40,7 +40,7 @@ class Piece:
 
     voice: Voice
     samples: Tensor
-    is_wide: bool
+    faults: set[str]
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,17 @@ class ViewTrainer:
     def __init__(self, view: View, material: Material) -> None:
         self.view = view
         self.cohort = material.wide_cohort if view.is_wide else material.narrow_cohort
-        self.pieces = [piece for piece in material.pieces if piece.is_wide or not view.is_wide]
+        self.pieces = [piece for piece in material.pieces if not (view.is_wide and "telephone" in piece.faults)]
         if view.backend.encoder.pretrained:
             self.pieces = _first_of_each_voice(self.pieces)
         self.frames = list(map_in_workers(lambda piece: view.frames(piece.samples), self.pieces))
 
-    def train(self, leaves_out: Callable[[Voice], bool] = lambda _: False) -> None:
-        kept = [index for index, piece in enumerate(self.pieces) if not leaves_out(piece.voice)]
+    def train(self, leaves_out: Callable[[Piece], bool] = lambda _: False) -> None:
+        kept = [index for index, piece in enumerate(self.pieces) if not leaves_out(piece)]
         frames = [self.frames[index] for index in kept]
         speakers = [self.pieces[index].voice.name for index in kept]
         self.view.backend.fit(TrainingSet(frames, speakers))
-        rows = [self.view.describe(piece.samples) for piece in self.cohort if not leaves_out(piece.voice)]
+        rows = [self.view.describe(piece.samples) for piece in self.cohort if not leaves_out(piece)]
         self.view.fit_cohort(torch.stack(rows), USUAL_STEADINESS)
 
 
@@ -105,7 +105,7 @@ def _first_of_each_voice(pieces: Sequence[Piece]) -> list[Piece]:
 def _draw_pieces(talkers: Sequence[Voice], seconds: float, telephone_share: float, noises: Noises) -> list[Piece]:
     """One for each of the talkers, from any place in any of their sessions."""
 
-    def draw(index: int) -> tuple[Tensor, bool]:
+    def draw(index: int) -> tuple[Tensor, set[str]]:
         random = np.random.default_rng([index, round(seconds)])
         sessions = talkers[index].sessions
         session = sessions[random.integers(len(sessions))]
@@ -113,7 +113,7 @@ def _draw_pieces(talkers: Sequence[Voice], seconds: float, telephone_share: floa
         start = random.integers(len(session) - length + 1)
         faults = draw_faults(telephone_share, random)
         waveform = draw_channel(faults, noises, random)(session[start : start + length])
-        return without_pauses(torch.from_numpy(waveform)), "telephone" not in faults
+        return without_pauses(torch.from_numpy(waveform)), faults
 
     drawn = zip(talkers, map_in_workers(draw, range(len(talkers))), strict=True)
-    return [Piece(voice, samples, is_wide) for voice, (samples, is_wide) in drawn if len(samples) >= RATE // 2]
+    return [Piece(voice, samples, faults) for voice, (samples, faults) in drawn if len(samples) >= RATE // 2]
