@@ -77,6 +77,48 @@ def fluttering(waveform, rate):
     return (waveform * (1 + 0.5 * np.sin(2 * np.pi * 25 * np.arange(len(waveform)) / rate))).astype(np.float32)
 
 
+def shifted(waveform, rate):
+    """By 40 Hz, as on a single-sideband radio that is tuned wrongly."""
+    carrier = np.exp(2j * np.pi * 40 * np.arange(len(waveform)) / rate)
+    return (scipy.signal.hilbert(waveform) * carrier).real.astype(np.float32)
+
+
+def with_a_sweeping_echo(waveform, rate):
+    """Its delay goes from 1 to 5 ms and back each second."""
+    samples = np.arange(len(waveform))
+    delays = rate * (0.003 + 0.002 * np.sin(2 * np.pi * samples / rate))
+    return (waveform + 0.7 * np.interp(samples - delays, samples, waveform)).astype(np.float32)
+
+
+def with_limited_slope(waveform, rate):
+    """As from an amplifier or a delta modulator that is too slow."""
+    slopes = scipy.signal.lfilter([1, -0.95], [1], waveform)
+    return scipy.signal.lfilter([1], [1, -0.95], slopes.clip(-slopes.std(), slopes.std())).astype(np.float32)
+
+
+def with_random_phases(waveform, rate):
+    """As from a crude vocoder, in frames of 16 ms."""
+    transform = scipy.signal.ShortTimeFFT(scipy.signal.windows.hann(256, sym=False), 64, rate)
+    spectra = transform.stft(waveform)
+    turns = np.random.default_rng(0).normal(0, 1, spectra.shape)
+    return transform.istft(spectra * np.exp(1j * turns), k1=len(waveform)).astype(np.float32)
+
+
+def folded(waveform, rate):
+    """Peaks past 40% of the highest turn back, as in an amplifier whose phase reverses under overload."""
+    limit = 0.4 * abs(waveform).max()
+    return 2 * waveform.clip(-limit, limit) - waveform
+
+
+def in_a_pipe(waveform, rate):
+    return scipy.signal.lfilter([1], np.r_[1, np.zeros(69), -0.7], waveform).astype(np.float32)
+
+
+def whirring(waveform, rate):
+    """Its level follows a tone of 300 Hz, as with a power supply that is badly smoothed."""
+    return (waveform * (1 + 0.6 * np.sin(2 * np.pi * 300 * np.arange(len(waveform)) / rate))).astype(np.float32)
+
+
 CHANNELS = {
     "clean": lambda waveform, _: waveform,
     "telephone": Telephone(),
@@ -92,12 +134,22 @@ CHANNELS = {
     "mains hum": over_hum,
     "automatic gain": compressed,
     "6 bits": quantised,
-    # Training simulates nothing of these kinds.
     "lost packets": with_lost_packets,
     "a horn": through_a_horn,
     "lopsided distortion": lopsided,
     "flutter": fluttering,
     "an echo after 80 ms": lambda waveform, _: waveform + 0.5 * np.roll(waveform, 1280),
+    "8 kHz, each sample twice": lambda waveform, _: waveform[::2].repeat(2),
+    "a limited slope": with_limited_slope,
+    "a ringing pipe": in_a_pipe,
+    # Training simulates nothing of these kinds.
+    "played 6% too fast": lambda waveform, _: soxr.resample(waveform, 1.06 * RATE, RATE),
+    "shifted up by 40 Hz": shifted,
+    "a sweeping echo": with_a_sweeping_echo,
+    "random phases": with_random_phases,
+    "folded peaks": folded,
+    "two microphones in opposite phase": lambda waveform, _: waveform - 0.9 * np.roll(waveform, 4),
+    "whirring": whirring,
 }
 
 

@@ -25,7 +25,15 @@ from .people import People, heard
 
 NEWCOMERS = 14
 TESTS_EACH = 4
-CHANNELS = ("clean", "low-pass at 6 kHz", "clipped at 30%", "pink noise, 20 dB", "white noise, 10 dB", "telephone")
+CHANNELS = (
+    "clean",
+    "low-pass at 6 kHz",
+    "clipped at 30%",
+    "pink noise, 20 dB",
+    "white noise, 10 dB",
+    "telephone",
+    "lopsided distortion",
+)
 
 
 def train(people, names, background, folder):

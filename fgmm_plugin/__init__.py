@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .inference import EmbeddingModel, SpeakerRecognizer
     from .mixture import FCM, FGMM, GMM, T2FGMM, GustafsonKessel
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = ["FCM", "FGMM", "GMM", "T2FGMM", "EmbeddingModel", "GustafsonKessel", "InputError", "SpeakerRecognizer"]
 
 

@@ -189,8 +189,14 @@ def error_rates(enrolment, tests):
 
 @pytest.mark.parametrize(
     ("channel", "most_rejects"),
-    [(lambda waveform, _: waveform, 0.1), (Telephone(), 0.65), (ColouredNoise(20, -3), 0.3)],
-    ids=["clean", "telephone", "noise"],
+    [
+        (lambda waveform, _: waveform, 0.1),
+        (Telephone(), 0.5),
+        (ColouredNoise(20, -3), 0.3),
+        (lambda waveform, _: np.maximum(waveform, 0.5 * waveform), 0.6),
+        (lambda waveform, _: waveform + 0.7 * np.roll(waveform, 90) + 0.5 * np.roll(waveform, 180), 0.3),
+    ],
+    ids=["clean", "telephone", "noise", "distortion", "echoes"],
 )
 def test_strangers_on_the_same_channel_stay_out(sentences, channel, most_rejects):
     heard = [[channel(read(path), RATE) for path in paths] for paths in sentences.values()]

@@ -3,20 +3,28 @@
 import numpy as np
 import pytest
 import torch
-from fgmm_plugin.recipes.ready import channels, corpora, train, trials, views
 from helpers import results, say
+from scipy.linalg import fractional_matrix_power
 from scipy.spatial.distance import cdist
-from sklearn.linear_model import QuantileRegressor
 
 from fgmm_plugin import GMM
-from fgmm_plugin.backends import Supervector, SupervectorBackend, TrainingSet, View, supervector
+from fgmm_plugin.backends import (
+    CovarianceSupervector,
+    SessionView,
+    Supervector,
+    SupervectorBackend,
+    TrainingSet,
+    View,
+    covariances,
+    supervector,
+)
 from fgmm_plugin.backends.quantised import Quantised
-from fgmm_plugin.backends.view import Embedded
+from fgmm_plugin.backends.view import CHANCE_MARK
 from fgmm_plugin.frontend import Cepstra
-from fgmm_plugin.frontend.traits import N_TOTALS, N_TRAITS, NAMES, Traits
-from fgmm_plugin.runtime.stateful import save_tensors
-from fgmm_plugin.scoring import novelty, quality_fusion
-from fgmm_plugin.scoring.quality_fusion import Comparisons, QualityFusion, Side
+from fgmm_plugin.frontend.quality import Quality, measure_quality
+from fgmm_plugin.frontend.traits import N_TOTALS, RIPPLE_FIRST_BIN, Traits
+from fgmm_plugin.scoring import novelty
+from fgmm_plugin.scoring.comparisons import Side
 
 
 def test_a_supervector_is_the_formula_frame_by_frame():
@@ -40,6 +48,64 @@ def test_a_supervector_is_the_formula_frame_by_frame():
     encoder.limit = 2
     limited = np.tanh(shifts / (2 * np.sqrt(np.mean(shifts**2))))
     assert encoder(frames).numpy() == pytest.approx(limited / np.linalg.norm(limited), abs=1e-4)
+
+
+def test_covariance_statistics_are_the_formula_frame_by_frame():
+    torch.manual_seed(0)
+    utterances = [torch.randn(covariances.FRAMES_AT_ONCE, 4) @ torch.randn(4, 4) + torch.randn(4) for _ in range(4)]
+    encoder = CovarianceSupervector(GMM(3, random_state=0), n_coarse=1, rank=2, session_frames=len(utterances[0]))
+    encoder.fit(TrainingSet(utterances, list("aabb")))
+
+    def weights_and_centred(frames):
+        return encoder.ubm.estimator.predict_proba(frames[:, [0, 2]].numpy()), (frames - frames.mean(0)).numpy()
+
+    all_weights, all_frames = map(np.concatenate, zip(*map(weights_and_centred, utterances), strict=True))
+    scales = torch.cat(utterances).std(0).numpy()
+    weights, frames = weights_and_centred(utterances[0][:60])
+    statistics = encoder._statistics([utterances[0][:60]])
+    for component in range(3):
+        mean = np.average(all_frames, 0, all_weights[:, component])
+        covariance = np.cov((all_frames / scales).T, aweights=all_weights[:, component], bias=True)
+        z = (frames - mean) / scales @ fractional_matrix_power(covariance + covariances.RIDGE * np.eye(4), -0.5)
+        products = (z[:, :, None] * z[:, None] - np.eye(4)) / np.sqrt(1 + np.eye(4))
+        expected = weights[:, component] @ np.c_[z, products[:, *np.triu_indices(4)]]
+        assert statistics.first_order[0, component].numpy() == pytest.approx(expected, abs=0.01)
+    assert statistics.occupancies[0].numpy() == pytest.approx(weights.sum(0), abs=1e-3)
+
+
+def test_a_session_is_long_only_where_its_factors_are_unusual():
+    torch.manual_seed(0)
+    view = SessionView(SupervectorBackend(GMM(4), rank=3))
+    view.cohort.store(torch.randn(40, 10))
+
+    def rows(factors):
+        return 2 * torch.cat([torch.randn(len(factors), 10), factors, torch.ones(len(factors), 3)], 1)
+
+    ordinary = rows(torch.randn(2000, 3) * torch.tensor([1.0, 1.0, 3.0]) + 5)
+    view.fit_sessions(ordinary)
+    view.fault_directions.store(torch.randn(2, 10))
+    assert float(view.unpack(view.enroll(ordinary)).sessions.square().sum(1).mean()) == pytest.approx(1, abs=0.06)
+    moved = view.unpack(view.enroll(rows(5 + 3 * torch.eye(3)))).sessions
+    assert moved.square().sum(1).tolist() == pytest.approx([3, 3, 1 / 3], rel=0.15)
+
+
+def test_only_a_recording_with_a_fault_bears_its_mark():
+    torch.manual_seed(0)
+    size = 20_000
+    view = SessionView(SupervectorBackend(GMM(4), rank=2))
+    view.cohort.store(torch.randn(40, size))
+    faults = 0.3 * torch.randn(2, size)
+
+    def rows(vectors):
+        return torch.cat([vectors, torch.randn(len(vectors), 2), torch.ones(len(vectors), 3)], 1)
+
+    voices = torch.randn(50, size)
+    view.fit_sessions(rows(voices))
+    view.fit_marks(rows(voices), [rows(voices + fault) for fault in faults])
+    newcomer = torch.randn(size)
+    marks = view.unpack(view.enroll(rows(torch.stack([newcomer, *(newcomer + faults)])))).marks
+    plain = 0.3 / np.hypot(1, 0.3) - CHANCE_MARK
+    assert marks.numpy() == pytest.approx(np.array([[0, 0], [plain, 0], [0, plain]]), abs=0.02)
 
 
 def test_short_slopes_are_central_differences_and_even_dynamics_scale_them():
@@ -82,9 +148,22 @@ def test_steadiness_is_what_a_recordings_windows_share_over_what_they_do_not():
     row = torch.cat([2 * windows.sum(0), 20 * torch.tensor([2.0, 4.0, 4.0])])
     view = View(SupervectorBackend(GMM(4)))
     view.cohort.store(torch.randn(40, size))
-    side = Side.of(torch.ones(1, N_TOTALS), [Embedded.of(view.enroll(row[None])).measures])
+    side = Side.of(torch.ones(1, N_TOTALS), [view.unpack(view.enroll(row[None])).measures])
     assert float(side.seconds) == 40
     assert float(side.steadiness) == pytest.approx(0.6 / 2, rel=0.05)
+
+
+def test_ripple_is_the_fine_part_of_a_channels_response():
+    """On white noise, whose own spectrum has none."""
+    noise = torch.randn(160_000, generator=torch.Generator().manual_seed(0))
+    echoed = noise + 0.7 * noise.roll(64)
+    plain, combed = (Traits.of(Quality(measure_quality(x, 16000)), x).ripple.numpy() for x in (noise, echoed))
+    window = torch.hann_window(512).numpy()
+    overlap = window[64:] @ window[:-64] / (window @ window)
+    bins = RIPPLE_FIRST_BIN + np.arange(-8, len(plain) + 8)
+    response = 10 * np.log10(1 + 0.7**2 + 2 * 0.7 * overlap * np.cos(2 * np.pi * bins * 64 / 512))
+    assert combed == pytest.approx(response[8:-8] - np.convolve(response, np.ones(17) / 17, "valid"), abs=1)
+    assert abs(plain).max() < 1
 
 
 def test_novelty_is_scipys_mahalanobis_distance():
@@ -96,82 +175,3 @@ def test_novelty_is_scipys_mahalanobis_distance():
     precision = np.linalg.inv(np.cov(profiles.T) + np.eye(profiles.shape[1]))
     squares = cdist(profiles, profiles.mean(0)[None], "mahalanobis", VI=precision)[:, 0] ** 2
     assert measure(ordinary).numpy() == pytest.approx(np.log(squares / squares.mean()), abs=1e-6)
-
-
-def test_quantile_regression_is_scikit_learns():
-    random = np.random.default_rng(0)
-    terms = np.c_[np.ones(1500), random.random((1500, 2))]
-    values = terms @ [1, 2, -1] + random.standard_normal(1500)
-    found = quality_fusion._regress_quantile(torch.from_numpy(terms), torch.from_numpy(values), 0.9, n_free=3)
-    expected = QuantileRegressor(quantile=0.9, alpha=0, fit_intercept=False).fit(terms, values).coef_
-    assert found.numpy() == pytest.approx(expected, abs=0.1)
-
-
-def test_fusion_holds_the_rate_in_each_condition_and_ignores_wide_views_on_a_telephone():
-    torch.manual_seed(0)
-    count = 30_000
-    is_target = torch.arange(count) % 10 == 0
-    is_narrow, is_noisy, is_novel = torch.rand(3, count) < 0.3
-    per_second = torch.zeros(count, N_TOTALS)
-    per_second[:, 0] = 1
-    per_second[:, 1 + NAMES.index("narrow")] = is_narrow
-    per_second[:, 1 + NAMES.index("noisy")] = is_noisy
-    per_second[:, N_TRAITS:] = torch.randn(count, N_TOTALS - N_TRAITS)
-    per_second[:, -1] += 40 * is_novel
-    cosines = torch.randn(count, 2) + (4 * is_target + 2 * is_noisy + 3 * is_novel)[:, None]
-    cosines[is_narrow, 0] = 100 * torch.rand(int(is_narrow.sum()))
-    side = Side.of(5 * per_second, [torch.ones(count, 5)] * 2)
-    trials = Comparisons(cosines, side, side, torch.ones(2))
-
-    fusion = QualityFusion([True, False])
-    fusion.fit(trials, is_target, ~is_target, Traits(5 * per_second[~is_novel]))
-    is_accepted = fusion(trials) > 0
-    for group in (is_narrow, is_noisy, is_novel, ~is_narrow & ~is_noisy & ~is_novel):
-        assert float(is_accepted[group & ~is_target].float().mean()) == pytest.approx(0.01, abs=0.005)
-        assert is_accepted[group & is_target].float().mean() > 0.6
-
-
-def test_every_fault_changes_the_sound_and_keeps_the_speech():
-    waveform = say(0, 2)[:32000]
-    noises = (np.random.default_rng(0).standard_normal(16000, np.float32),)
-    plain = channels.draw_channel(set(), noises, np.random.default_rng(0))(waveform)
-    for fault in channels.FAULTS:
-        changed = channels.draw_channel({fault}, noises, np.random.default_rng(0))(waveform)
-        levels = [samples[: len(waveform)].reshape(-1, 3200).std(1) for samples in (plain, changed)]
-        assert abs(changed[: len(waveform)] - plain).max() > 1e-4, fault
-        assert np.corrcoef(*levels)[0, 1] > 0.3, fault
-
-
-def test_the_training_recipe_calibrates_on_voices_that_each_view_never_heard(monkeypatch, tmp_path):
-    monkeypatch.setattr(trials, "N_CHANNELS", 1)
-    monkeypatch.setattr(views, "PIECES_PER_ROOT_SECOND", 0)
-    monkeypatch.setattr(views, "MIN_PIECES", 2)
-    voices = []
-    for number, corpus in enumerate(4 * list(corpora.LAYOUTS)):
-        lengths = {corpora.DEV_READERS: [13, 8], corpora.READERS: [8]}.get(corpus, [21])
-        voices.append(corpora.Voice(corpus, str(number), [say(number, s, take=s) for s in lengths]))
-    noises = (np.random.default_rng(0).standard_normal(16000, np.float32),)
-    folds = trials.make_folds(voices, noises)
-    view = View(SupervectorBackend(GMM(8, random_state=0), rank=4, frontend=Cepstra(c0=True, deltas=1)))
-    trained_on = []
-    fit = view.backend.fit
-    monkeypatch.setattr(view.backend, "fit", lambda training: [trained_on.append(training.speakers), fit(training)])
-
-    scored = train.cross_fit(views.ViewTrainer(view, views.Material.draw(voices, noises)), folds)
-    for fold, speakers in zip(folds, trained_on, strict=True):
-        assert set(speakers).isdisjoint(sitting.voice.name for sitting in fold.sittings)
-    described = train.joined([fold.describe() for fold in folds])
-    targets, others = scored["cosines"][described["is_target"]], scored["cosines"][~described["is_target"]]
-    assert targets.mean() > others.mean() + others.std()
-
-    for name, stage in {"trials": described, "only.trials": scored, "only": view.learnt_state()}.items():
-        save_tensors(tmp_path / f"{name}.safetensors", stage)
-    backend = train.ReadyBackend({"only": view}, [tmp_path / "mine.safetensors"])
-    save_tensors(tmp_path / "mine.safetensors", train.calibrate(backend, tmp_path, {"only"}))
-    backend.fit()
-    first, second = (
-        [backend.encode(torch.from_numpy(say(voice, 6, take=take))[:, None]) for voice in range(50, 56)]
-        for take in range(2)
-    )
-    ratios = backend(second, backend.enroll(first))[..., 0]
-    assert ratios.diagonal().mean() > ratios.mean() + 0.5 * ratios.std()

@@ -5,7 +5,7 @@
     masked.py                                  the type-2 back-end for cells with intervals
     embedding.py, comparers.py                 the back-end with a vector for each speaker
     encoders.py, ivector.py, networks.py       where those vectors come from; brain.py trains the networks
-    supervector.py                             vectors from how speech shifts a UBM's components
+    supervector.py, covariances.py             vectors from how speech shifts a UBM's components
     ready.py, view.py, quantised.py            the back-end that ships trained, and its parts
     wav2vec2.py                                vectors from a frozen self-supervised encoder
     ubm.py, subspace.py                        what the mixture back-ends and i-vectors have in common
@@ -17,6 +17,7 @@ from ..mixture.precision import full_precision
 from .check import check_backend
 from .comparers import PLDA, Cosine
 from .contract import Backend
+from .covariances import CovarianceSupervector
 from .embedding import EmbeddingBackend
 from .encoders import Encoder, FunctionEncoder, Resemblyzer
 from .ivector import IVector
@@ -28,13 +29,14 @@ from .session import SessionBackend
 from .supervector import Supervector, SupervectorBackend
 from .training_set import TrainingSet
 from .type2 import Type2Backend
-from .view import View
+from .view import SessionView, View
 from .wav2vec2 import Wav2Vec2Backend
 
 __all__ = [
     "PLDA",
     "Backend",
     "Cosine",
+    "CovarianceSupervector",
     "EmbeddingBackend",
     "Encoder",
     "FunctionEncoder",
@@ -45,6 +47,7 @@ __all__ = [
     "ReadyBackend",
     "Resemblyzer",
     "SessionBackend",
+    "SessionView",
     "Supervector",
     "SupervectorBackend",
     "TrainedNetwork",

@@ -1,6 +1,7 @@
 """The back-end that ships trained: several views of a voice, fused and calibrated on open corpora."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,17 @@ from ..frontend.quality import Quality, measure_quality
 from ..frontend.silero import without_pauses
 from ..frontend.toolkit import Waveform
 from ..frontend.traits import Traits
-from ..mixture.precision import full_precision
+from ..mixture.precision import full_precision, full_precision_layers
 from ..mixture.product import product
+from ..mixture.threads import map_in_threads, own_threads
 from ..runtime.stateful import load_tensors
 from ..scoring import Calibration
-from ..scoring.quality_fusion import Comparisons, Fusion, QualityFusion, Side
+from ..scoring.comparisons import Comparisons, Side
+from ..scoring.quality_fusion import Fusion, QualityFusion
 from .contract import Backend
-from .ready_0_3 import SteadinessFusion
+from .earlier_fusions import earlier_fusion
 from .training_set import TrainingSet
-from .view import N_EXTRAS, N_SUMS, RATE, Embedded, View
+from .view import RATE, Embedded, View
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 # Where the detector finds less speech than this, as it can in one short word, the whole recording is used.
@@ -50,7 +53,8 @@ class ReadyBackend(Backend):
 
     A test is scored just as a speaker is enrolled, and swapping the two leaves the score as it is.
 
-    views, further_views: by name. The second let a YAML file add to those of the file that it extends.
+    views, further_views: by name. The first view is the one that channels move least. The further ones let a YAML file
+        add to those of the file that it extends.
     weights: the files that `fit` loads, each over those before it. A bare name is one that ships with the package.
     """
 
@@ -65,10 +69,11 @@ class ReadyBackend(Backend):
         further_views: Mapping[str, View] | None = None,
     ) -> None:
         super().__init__(Waveform(RATE, as_recorded=True), share=share)
+        n_own_views = len(views)
         views = {**views, **(further_views or {})}
         self.views: Mapping[str, View] = torch.nn.ModuleDict(views)  # type: ignore[assignment]
         self.weights = [str(name) for name in weights]
-        self.fusion: Fusion = QualityFusion([view.is_wide for view in views.values()])
+        self.fusion: Fusion = QualityFusion([view.is_wide for view in views.values()], n_own_views)
         self.calibration = Calibration(by_length=False)
         self.eval()
 
@@ -93,13 +98,24 @@ class ReadyBackend(Backend):
         speech, traits = hear(frames[:, 0], self.fusion.traits)
         if traits is None:
             return torch.empty(0, 0)
-        parts = [traits.totals]
-        for view in self.views.values():
-            description = view.describe(speech, importance(view, traits))
-            if not len(description):
-                return torch.empty(0, 0)
-            parts.append(description)
-        return torch.cat(parts)[None]
+        descriptions = self._describe(speech, traits)
+        if not all(len(description) for description in descriptions):
+            return torch.empty(0, 0)
+        return torch.cat([traits.totals, *descriptions])[None]
+
+    @full_precision
+    @full_precision_layers
+    def _describe(self, speech: Tensor, traits: Traits) -> list[Tensor]:
+        """Each core takes whole views, since their operations are small. A pretrained network's are worth dividing."""
+
+        @torch.inference_mode()
+        def describe(view: View) -> Tensor:
+            return view.describe(speech, importance(view, traits))
+
+        views = list(self.views.values())
+        has_network = any(view.backend.encoder.pretrained for view in views)
+        with nullcontext() if has_network else own_threads(self.calibration.tails.device):
+            return list(map_in_threads(describe, views))
 
     def pool(self, features: Tensor) -> Tensor:
         return features.sum(0, keepdim=True) if len(features) else features
@@ -123,15 +139,15 @@ class ReadyBackend(Backend):
     def enroll(self, speakers: Sequence[Tensor]) -> Tensor:
         """A model is the traits, and then each view's."""
         rows = torch.stack([features.sum(0) for features in speakers]).to(self.calibration.tails.device)
-        sizes = [view.size + N_SUMS for view in self.views.values()]
+        sizes = [view.row_size for view in self.views.values()]
         totals, *parts = rows.split([self.fusion.n_totals, *sizes], dim=1)
         models = [view.enroll(part) for view, part in zip(self.views.values(), parts, strict=True)]
         return torch.cat([totals, *models], 1)
 
     def prepare(self, models: Tensor) -> Voices:
-        sizes = [view.size + N_EXTRAS for view in self.views.values()]
+        sizes = [view.model_size for view in self.views.values()]
         totals, *parts = models.to(self.calibration.tails.device).split([self.fusion.n_totals, *sizes], dim=1)
-        return Voices(totals, [Embedded.of(part) for part in parts])
+        return Voices(totals, [view.unpack(part) for view, part in zip(self.views.values(), parts, strict=True)])
 
     def score(self, utterances: Sequence[Tensor], models: Voices) -> Tensor:
         return self.score_each(utterances, [models])[0]
@@ -146,18 +162,19 @@ class ReadyBackend(Backend):
 
     def _log_likelihood_ratios(self, tests: Voices, models: Voices) -> Tensor:
         """[U, M]."""
-        pairs = zip(tests.views, models.views, strict=True)
+        pairs = list(zip(tests.views, models.views, strict=True))
         cosines = torch.stack([product(test.directions, model.directions.T) for test, model in pairs], -1)
+        sessions = torch.stack([test.sessions @ model.sessions.T for test, model in pairs], -1)
+        marks = torch.stack([test.marks @ model.marks.T for test, model in pairs], -1)
         test_side = Side.of(tests.totals[:, None], [view.measures[:, None] for view in tests.views])
         model_side = Side.of(models.totals, [view.measures for view in models.views])
         usual_steadiness = torch.stack([view.usual_steadiness for view in self.views.values()])
-        aligned = self.fusion(Comparisons(cosines, test_side, model_side, usual_steadiness))
+        aligned = self.fusion(Comparisons(cosines, sessions, marks, test_side, model_side, usual_steadiness))
         return self.calibration(aligned, test_side.traits.seconds)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        is_from_0_3 = f"{prefix}fusion.wide_novelty.mean" not in state_dict
-        fusion = SteadinessFusion if is_from_0_3 else QualityFusion
-        self.fusion = fusion(self.fusion.is_wide).to(self.calibration.tails.device)
+        if earlier := earlier_fusion(state_dict, f"{prefix}fusion."):
+            self.fusion = earlier(self.fusion.is_wide).to(self.calibration.tails.device)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 

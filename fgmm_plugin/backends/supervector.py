@@ -91,10 +91,10 @@ class Supervector(Encoder):
         self.ubm.fit(replace(training, utterances=Lazy(self._coarse, sample), copies=(), cache=None))
         self._fit_components(frames)
 
-        size = len(self.means) * (frames.shape[1] + self.n_spreads)
+        size = self.ubm.n_components * self._count_shifts(frames.shape[1])
         pieces, speakers = training.pieces(self.session_frames, MAX_VALUES // size)
         statistics = self._statistics(pieces)
-        speakers = speakers.to(self.means.device)
+        speakers = speakers.to(self.ubm.device)
         speaker_shifts = statistics.summed_by(speakers).map_shifts(CENTRING_RELEVANCE)
         within_speaker = statistics.recentred(speaker_shifts[speakers])
         self.loadings.store(train_loadings(within_speaker, self.rank, ITERATIONS, self.ubm.seed))
@@ -102,8 +102,13 @@ class Supervector(Encoder):
     def forward(self, frames: Tensor) -> Tensor:
         return self.encode_each([frames])[0]
 
-    @full_precision
     def encode_each(self, windows: Sequence[Tensor]) -> Tensor:
+        supervectors, _ = self.analyse(windows)
+        return supervectors
+
+    @full_precision
+    def analyse(self, windows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Each window's supervector, [N, E], and the session factors that were taken out of it, [N, rank]."""
         statistics = self._statistics(windows)
         loadings = self.loadings()
         # With the speaker's shift integrated out, a component tells of the session as if it had fewer frames.
@@ -113,9 +118,9 @@ class Supervector(Encoder):
         shifts = compensated.first_order / (compensated.occupancies[..., None] + RELEVANCE) ** EXPONENT
         directions = normalize(shifts.flatten(1))
         if self.limit is None:
-            return directions
+            return directions, factors
         root_mean_square = directions.shape[1] ** -0.5
-        return normalize((directions / (self.limit * root_mean_square)).tanh_())
+        return normalize((directions / (self.limit * root_mean_square)).tanh_()), factors
 
     def summary(self) -> dict[str, Any]:
         return self.ubm.summary()
@@ -123,6 +128,10 @@ class Supervector(Encoder):
     def cache_identity(self) -> object:
         settings = self.n_blocks, self.n_coarse, self.n_spreads, self.rank, self.session_frames, self.limit
         return settings, self.ubm.template, self.state_dict()
+
+    def _count_shifts(self, n_features: int) -> int:
+        """For each component."""
+        return n_features + self.n_spreads
 
     def _coarse(self, frames: Tensor) -> Tensor:
         return frames.unflatten(1, (self.n_blocks, -1))[:, :, : self.n_coarse].flatten(1)

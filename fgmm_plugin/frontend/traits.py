@@ -34,14 +34,20 @@ N_DYNAMICS = 5
 # These traits show in how a recording changes over time, and so less and less under this much speech.
 SLOW_TRAITS = ("noisy", "humming", "echoing", "clipped")
 SHOWN_SECONDS = 1.5
+# Ripple is measured in bins of 31 Hz, from 0.9 to 3.5 kHz, about the mean of the bins within this reach.
+RIPPLE_FRAME = 512
+RIPPLE_FIRST_BIN = 29
+N_RIPPLE_BINS = 84
+RIPPLE_REACH = 8
 NAMES = ("narrow", "noisy", "humming", "echoing", "clipped", "muffled", "thin", "cut")
 N_TRAITS = 1 + len(NAMES)
-N_TOTALS = N_TRAITS + 3 * N_BANDS + N_DYNAMICS
+PROFILE = slice(N_TRAITS, N_TRAITS + 3 * N_BANDS + N_DYNAMICS)
+N_TOTALS = PROFILE.stop + N_RIPPLE_BINS
 
 
 @dataclass(frozen=True)
 class Traits:
-    """totals: [..., N_TOTALS], the seconds of speech, then the traits and the profile times those, so they add up."""
+    """totals: [..., N_TOTALS], the seconds of speech, then traits, profile and ripple times those, so they add up."""
 
     totals: Tensor
 
@@ -67,7 +73,7 @@ class Traits:
         # Pauses come and go with how a file was cut, so the profile leaves them out.
         measures = measure_quality(speech, RATE)
         of_speech = Quality(measures) if len(measures) else quality
-        return cls(seconds * torch.cat([named, of_speech.profile[0], _dynamics(hops)]))
+        return cls(seconds * torch.cat([named, of_speech.profile[0], _dynamics(hops), _ripple(speech)]))
 
     @property
     def seconds(self) -> Tensor:
@@ -79,10 +85,15 @@ class Traits:
 
     def profile(self, bands: slice) -> Tensor:
         """[..., P], in dB: the speech's `Quality.profile` within these bands, and then its dynamics."""
-        values = self.totals[..., N_TRAITS:] / self.seconds[..., None]
+        values = self.totals[..., PROFILE] / self.seconds[..., None]
         spectrum, floor, deviations = (part[..., bands] for part in values[..., :-N_DYNAMICS].chunk(3, dim=-1))
         level = spectrum.mean(-1, keepdim=True)
         return torch.cat([spectrum - level, floor - level, deviations, values[..., -N_DYNAMICS:]], -1)
+
+    @property
+    def ripple(self) -> Tensor:
+        """[..., N_RIPPLE_BINS], in dB: the long-term spectrum's fine peaks and notches, as of echoes or tones."""
+        return self.totals[..., PROFILE.stop :] / self.seconds[..., None]
 
     def beside(self, other: Self, name: str) -> Tensor:
         """The trait in a trial. As far as this side is too short to show it, it is taken to be the other side's."""
@@ -99,6 +110,18 @@ def _dynamics(hops: Tensor) -> Tensor:
     mean_step = levels.diff().abs().mean()
     crest = 20 * ((hops - hops.mean()).abs().max() / hops.std()).log10()
     return torch.stack([levels.quantile(0.1), levels.quantile(0.5), mean_step, _steepest_fall(levels), crest])
+
+
+def _ripple(speech: Tensor) -> Tensor:
+    """[samples] -> [N_RIPPLE_BINS]. A voice has next to none, since its harmonics move and its formants are broad."""
+    if len(speech) < RIPPLE_FRAME:
+        return torch.zeros(N_RIPPLE_BINS)
+    frames = speech[:MAX_SAMPLES].unfold(0, RIPPLE_FRAME, RIPPLE_FRAME // 2)
+    power = power_spectrum(frames * torch.hann_window(RIPPLE_FRAME), RIPPLE_FRAME)
+    power = power[:, RIPPLE_FIRST_BIN - RIPPLE_REACH : RIPPLE_FIRST_BIN + N_RIPPLE_BINS + RIPPLE_REACH]
+    levels = 10 * (power / (power.max() + 1e-30) + 1e-9).log10().mean(0)
+    neighbourhoods = levels.unfold(0, 2 * RIPPLE_REACH + 1, 1)
+    return neighbourhoods[:, RIPPLE_REACH] - neighbourhoods.mean(1)
 
 
 def _levels(hops: Tensor) -> Tensor:

@@ -29,6 +29,8 @@ SAFE_CLASSES = {
         "SupervectorBackend",
         "ReadyBackend",
         "View",
+        "SessionView",
+        "CovarianceSupervector",
     ],
     "fgmm_plugin.frontend": [
         "Cepstra",

@@ -11,6 +11,7 @@ import torch
 
 from ..backends.ready import SHIPPED, ReadyBackend
 from ..frontend.speech import Waveforms
+from ..frontend.traits import Traits
 from ..runtime.files import file_digest
 from .ready_made import ready_system
 from .speakers import Voiceprint
@@ -22,6 +23,7 @@ MIN_HALVED_SECONDS = 2.0
 MIN_PARTIAL_SECONDS = 10.0
 # The witness knows a voice if it takes one half of the enrolment for the other, by this much.
 KNOWN_MARGIN = 1.0
+PLAIN_TRAIT = 0.2
 
 
 def serves(system: System) -> bool:
@@ -59,6 +61,12 @@ def knows(enrolled: Voiceprint) -> bool:
     """Whether it would accept this speaker. In loud noise, for one, it rejects nearly everyone."""
     first, second = enrolled.rows.split(1)
     return float(_backend()([first], _backend().enroll([second]))) >= threshold(0.01) + KNOWN_MARGIN
+
+
+def hears_fault(enrolled: Voiceprint) -> bool:
+    """Whether the enrolment has one of the faults that a trained system's check of channels can miss."""
+    traits = Traits(enrolled.rows.sum(0))
+    return any(traits[name] > PLAIN_TRAIT for name in ("cut", "muffled", "clipped"))
 
 
 def score(enrolled: Voiceprint, test: Waveforms) -> float | None:

@@ -90,6 +90,12 @@ def draw_channel(faults: set[str], noises: Noises, random: np.random.Generator) 
     return Channel(tuple(steps))
 
 
+def draw_lone_fault(fault: str, is_emphasised: bool, noises: Noises, random: np.random.Generator) -> Effect:
+    """With no microphone before it."""
+    channel = Channel(tuple(_draw_fault(fault, noises, random)))
+    return Channel((partial(effects.emphasised, effect=channel),)) if is_emphasised else channel
+
+
 def _draw_fault(fault: str, noises: Noises, random: np.random.Generator) -> list[Effect]:
     between = random.uniform
     match fault:

@@ -1,6 +1,7 @@
 """What recorders, telephones and browsers do to a waveform [samples] at 16 kHz, beyond filtering it."""
 
 import io
+from collections.abc import Callable
 
 import av
 import numpy as np
@@ -28,11 +29,18 @@ WIDE_CODECS: list[Codec] = [
     ("ipod", "aac", 16000, 20000),
 ]
 BENT_DEVIATIONS = 8.0
+EMPHASIS = 0.95
 _SPECTROGRAM = scipy.signal.ShortTimeFFT(scipy.signal.windows.hann(512, sym=False), hop=256, fs=RATE)
 
 
 def filter_with(waveform: np.ndarray, response: np.ndarray) -> np.ndarray:
     return scipy.signal.oaconvolve(waveform, response)[: len(waveform)]
+
+
+def emphasised(waveform: np.ndarray, effect: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The `effect` acts on the waveform's slope, as where treble is raised before a weak link and lowered after it."""
+    slope = scipy.signal.lfilter([1, -EMPHASIS], [1], waveform)
+    return scipy.signal.lfilter([1], [1, -EMPHASIS], effect(slope))
 
 
 def pass_band(waveform: np.ndarray, band: tuple[float, float], kind: str = "bandpass") -> np.ndarray:

@@ -4,26 +4,30 @@ python -m fgmm_plugin.recipes.ready.train DATA OUT [--views NAME ...]
 """
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from fgmm_plugin.backends import ReadyBackend, View
+from fgmm_plugin.backends import ReadyBackend
 from fgmm_plugin.cli import reporting_errors
 from fgmm_plugin.frontend.traits import Traits
 from fgmm_plugin.runtime.progress import progress
 from fgmm_plugin.runtime.stateful import load_tensors, save_tensors
-from fgmm_plugin.scoring.quality_fusion import Comparisons, QualityFusion, Side
+from fgmm_plugin.scoring.comparisons import Comparisons, Side
+from fgmm_plugin.scoring.quality_fusion import QualityFusion
 from fgmm_plugin.system.ready_made import READY_MODELS, untrained_system
 
 from .corpora import read_noises, read_voices
-from .trials import TEST_SECONDS, Fold, make_folds
+from .fusion import Parameters, train_fusion
+from .trials import Fold, Labels, Role, Setting, make_folds
 from .views import Material, ViewTrainer
 
 # Shorter recordings show more of what was said than of their channel.
 MIN_ORDINARY_SECONDS = 3.5
+# A model with a further view is calibrated on few channels, so all its scores lose this much, in cosines.
+FURTHER_MARGIN = 0.009
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -53,9 +57,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     # Fuse and calibrate each model whose views are trained. Its file holds only what no earlier one does.
     written: set[str] = set()
+    parameters = None
     for name, backend in backends.items():
         if all((stages / f"{view}.safetensors").exists() for view in backend.views):
-            state = calibrate(backend, stages, new_views=backend.views.keys() - written)
+            parameters = calibrate(backend, stages, start=parameters)
+            state = learnt_state(backend, stages, new_views=backend.views.keys() - written)
             save_tensors(options.output_folder / f"{name}.safetensors", state)
             print(f"Written to {options.output_folder / name}.safetensors")
             written |= backend.views.keys()
@@ -70,47 +76,53 @@ def cross_fit(trainer: ViewTrainer, folds: Sequence[Fold]) -> dict[str, Tensor]:
     return joined(results)
 
 
-def calibrate(backend: ReadyBackend, stages: Path, new_views: set[str]) -> dict[str, Tensor]:
-    """The state of the back-end's fusion and calibration, and of the `new_views`."""
-    comparisons, trials = read_trials(stages, list(backend.views))
-    fusion = fit_fusion(backend.views, comparisons, trials)
-    own_views = {name: view for name, view in backend.views.items() if not view.backend.encoder.pretrained}
-    if len(own_views) < len(backend.views):
-        on_all_channels = fit_fusion(own_views, *read_trials(stages, list(own_views)))
-        fusion.borrow_terms(on_all_channels, comparisons, trials["is_hard"])
+def calibrate(backend: ReadyBackend, stages: Path, start: Parameters | None) -> Parameters:
+    """Fit the back-end's fusion and calibration. `start` and the result are `train_fusion`'s."""
+    trials, labels = read_trials(stages, list(backend.views))
+    fusion = backend.fusion
+    assert isinstance(fusion, QualityFusion)
+    is_as_recorded = labels.settings == Setting.AS_RECORDED
+    sides = [side.traits.totals[is_as_recorded] for side in (trials.tests, trials.models)]
+    as_recorded = torch.cat(sides).unique(dim=0)
+    ordinary = Traits(as_recorded[Traits(as_recorded).seconds >= MIN_ORDINARY_SECONDS])
+    fusion.wide_novelty.fit(ordinary)
+    fusion.narrow_novelty.fit(ordinary)
+    parameters = train_fusion(fusion, trials, labels, start)
 
-    # The other non-targets are too easy to set a threshold on.
-    counts = trials["is_target"] | trials["is_hard"]
-    seconds = comparisons.tests.traits.seconds[counts]
-    length_classes = torch.bucketize(seconds, torch.tensor(TEST_SECONDS[:-1]))
-    backend.calibration.fit(fusion(comparisons)[counts], trials["is_target"][counts], seconds, groups=length_classes)
-    fusion.add_margin()
+    # The threshold is set for hard strangers who share a channel. The others are too easy.
+    shares_channel = (labels.settings == Setting.HEARD) | (labels.settings == Setting.UNHEARD)
+    is_stranger = (labels.roles == Role.HARD_STRANGER) & shares_channel
+    is_target = (labels.roles == Role.ANOTHER_DAY) & is_as_recorded
+    counts = is_stranger | is_target
+    seconds = trials.tests.traits.seconds[counts]
+    backend.calibration.fit(fusion(trials)[counts], is_target[counts], seconds, groups=torch.zeros(len(seconds)))
+    if start:
+        fusion.term_weights[0] += FURTHER_MARGIN
+    return parameters
 
-    state = fusion.state_dict(prefix="fusion.") | backend.calibration.state_dict(prefix="calibration.")
+
+def learnt_state(backend: ReadyBackend, stages: Path, new_views: set[str]) -> dict[str, Tensor]:
+    """That of the back-end's fusion and calibration, and of the `new_views`."""
+    state = backend.fusion.state_dict(prefix="fusion.") | backend.calibration.state_dict(prefix="calibration.")
     for name in new_views:
         trained = load_tensors(stages / f"{name}.safetensors")
         state |= {f"views.{name}.{key}": tensor for key, tensor in trained.items()}
     return state
 
 
-def read_trials(stages: Path, views: Sequence[str]) -> tuple[Comparisons, dict[str, Tensor]]:
-    """The trials that all these views scored, and `Fold.describe` of them."""
+def read_trials(stages: Path, views: Sequence[str]) -> tuple[Comparisons, Labels]:
+    """The trials that all these views scored."""
     results = [load_tensors(stages / f"{name}.trials.safetensors") for name in views]
-    cosines = torch.stack([result["cosines"] for result in results], 1)
-    is_scored = cosines.isfinite().all(1)
+    is_scored = torch.stack([result["cosines"].isfinite() for result in results]).all(0)
+    cosines, sessions, marks = (
+        torch.stack([result[key][is_scored] for result in results], 1) for key in ("cosines", "sessions", "marks")
+    )
     trials = {key: values[is_scored] for key, values in load_tensors(stages / "trials.safetensors").items()}
-    tests = Side.of(trials["tests"], [result["tests"][is_scored] for result in results])
-    models = Side.of(trials["models"], [result["models"][is_scored] for result in results])
+    tests = Side.of(trials.pop("tests"), [result["tests"][is_scored] for result in results])
+    models = Side.of(trials.pop("models"), [result["models"][is_scored] for result in results])
     usual_steadiness = torch.stack([load_tensors(stages / f"{name}.safetensors")["usual_steadiness"] for name in views])
-    return Comparisons(cosines[is_scored], tests, models, usual_steadiness), trials
-
-
-def fit_fusion(views: Mapping[str, View], comparisons: Comparisons, trials: dict[str, Tensor]) -> QualityFusion:
-    as_recorded = torch.cat([trials[side][trials["is_as_recorded"]] for side in ("tests", "models")]).unique(dim=0)
-    ordinary = Traits(as_recorded[Traits(as_recorded).seconds >= MIN_ORDINARY_SECONDS])
-    fusion = QualityFusion([view.is_wide for view in views.values()])
-    fusion.fit(comparisons, trials["is_target"], trials["is_hard"], ordinary)
-    return fusion
+    comparisons = Comparisons(cosines, sessions, marks, tests, models, usual_steadiness)
+    return comparisons, Labels(**trials)
 
 
 def joined(parts: Sequence[dict[str, Tensor]]) -> dict[str, Tensor]:

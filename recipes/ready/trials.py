@@ -8,7 +8,9 @@ some kinds of fault, so that calibration meets channels that the views never hea
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import torch
@@ -16,7 +18,6 @@ from torch import Tensor
 
 from fgmm_plugin.backends import View
 from fgmm_plugin.backends.ready import hear, importance
-from fgmm_plugin.backends.view import N_SUMS, Embedded
 from fgmm_plugin.frontend.quality import Quality, measure_quality
 from fgmm_plugin.frontend.traits import Traits
 from fgmm_plugin.runtime.workers import map_in_workers
@@ -26,6 +27,7 @@ from .channels import FAULTS, ODD_FAULTS, Channel, Noises, draw_channel, draw_fa
 from .corpora import COMMANDS, LEARNERS, RATE, Voice
 from .views import Piece
 
+UNSEEN_CORPORA = (LEARNERS, COMMANDS)
 ENROLMENT_SECONDS = (3.0, 10.0)
 TEST_SECONDS = (1.0, 2.0, 5.0)
 # Each row says which of a speaker's enrolment clips make a model, and which of the test clips make a test.
@@ -42,6 +44,36 @@ STRANGERS_EACH = 6
 READERS_EACH = 3
 # A pretrained encoder is slow, so it hears the audio as it was recorded and one channel in this many.
 PRETRAINED_EVERY = 5
+
+
+class Role(IntEnum):
+    """Who is tested against a model."""
+
+    ANOTHER_DAY = auto()
+    SAME_DAY = auto()
+    HARD_STRANGER = auto()  # of like pitch, from the unseen corpus
+    EASY_STRANGER = auto()
+
+
+class Setting(IntEnum):
+    AS_RECORDED = auto()
+    MISMATCHED = auto()  # only the test went through a channel
+    HEARD = auto()  # both did, and the views were trained on its kind
+    UNHEARD = auto()
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each is [N], for N trials."""
+
+    roles: Tensor
+    settings: Tensor
+    shared: Tensor  # a number for the corpus or the fault that the two sides share
+    lineups: Tensor  # a number that is the same where one test meets models of one length and channel
+
+    @property
+    def is_target(self) -> Tensor:
+        return (self.roles == Role.ANOTHER_DAY) | (self.roles == Role.SAME_DAY)
 
 
 @dataclass(frozen=True)
@@ -67,6 +99,7 @@ class Fold:
     unseen_corpus: str
     unheard_faults: set[str]
     readers: list[Voice]
+    main_faults: list[str]  # of each channel from 1 on
     sittings: list[Sitting]
 
     def leaves_out(self, piece: Piece) -> bool:
@@ -74,40 +107,52 @@ class Fold:
         return is_stranger or bool(piece.faults & self.unheard_faults)
 
     def score(self, view: View) -> dict[str, Tensor]:
-        """For each trial: the view's cosine, and both sides' `Embedded.measures`. NaN where it has none."""
+        """For each trial, what `Comparisons` holds of this view. NaN where it has none."""
         every = PRETRAINED_EVERY if view.backend.encoder.pretrained else 1
         clips = [(clip, sitting.channel % every == 0) for sitting in self.sittings for clip in sitting.clips]
-        rows = torch.full((len(clips), view.size + N_SUMS), torch.nan)
+        rows = torch.full((len(clips), view.row_size), torch.nan)
         for index, (clip, is_heard) in enumerate(clips):
             if is_heard and len(row := view.describe(clip.speech, importance(view, clip.traits))):
                 rows[index] = row
-        tests, models = (Embedded.of(view.enroll(side)) for side in self._sides(rows))
+        tests, models = (view.unpack(view.enroll(side)) for side in self._sides(rows))
         test_numbers, model_numbers = self._pairs
         return {
             "cosines": (tests.directions @ models.directions.T)[test_numbers, model_numbers],
+            "sessions": (tests.sessions @ models.sessions.T)[test_numbers, model_numbers],
+            "marks": (tests.marks @ models.marks.T)[test_numbers, model_numbers],
             "tests": tests.measures[test_numbers],
             "models": models.measures[model_numbers],
         }
 
     def describe(self) -> dict[str, Tensor]:
-        """For each trial: both sides' `Traits.totals`, and its kind."""
+        """For each trial: both sides' `Traits.totals`, and its `Labels`."""
         totals = torch.stack([clip.traits.totals for sitting in self.sittings for clip in sitting.clips])
         tests, models = self._sides(totals)
         test_numbers, model_numbers = self._pairs
-        test_sittings = [self.sittings[number // len(TESTS)] for number in test_numbers.tolist()]
-        test_voices = [sitting.voice for sitting in test_sittings]
-        model_voices = [self.sittings[number // len(MODELS)].voice for number in model_numbers.tolist()]
-        pairs = list(zip(test_voices, model_voices, strict=True))
-        return {
-            "tests": tests[test_numbers],
-            "models": models[model_numbers],
-            "is_target": torch.tensor([test is model for test, model in pairs]),
-            "is_hard": torch.tensor([self._is_hard(test, model) for test, model in pairs]),
-            "is_as_recorded": torch.tensor([sitting.channel == 0 for sitting in test_sittings]),
-        }
+        by_meeting = torch.tensor([self._labels(*meeting) for meeting in self._meetings])
+        roles, settings, shared = by_meeting.repeat_interleave(len(TESTS) * len(MODELS), 0).T
+        kinds = torch.stack([test_numbers, model_numbers % len(MODELS), settings], 1)
+        _, places = kinds.unique(dim=0, return_inverse=True)
+        fold = UNSEEN_CORPORA.index(self.unseen_corpus)
+        labels = Labels(roles, settings, shared, lineups=len(UNSEEN_CORPORA) * places + fold)
+        return {"tests": tests[test_numbers], "models": models[model_numbers], **vars(labels)}
 
-    def _is_hard(self, test: Voice, model: Voice) -> bool:
-        return test.corpus == self.unseen_corpus and abs(self._pitches[test] - self._pitches[model]) < MAX_SEMITONES
+    def _labels(self, test_number: int, model_number: int) -> tuple[Role, Setting, int]:
+        test, model = self.sittings[test_number], self.sittings[model_number]
+        role = self._role(test.voice, model.voice)
+        if test.channel == 0:
+            return role, Setting.AS_RECORDED, UNSEEN_CORPORA.index(self.unseen_corpus)
+        if test.channel != model.channel:
+            return role, Setting.MISMATCHED, 0
+        fault = self.main_faults[test.channel - 1]
+        return role, Setting.UNHEARD if fault in self.unheard_faults else Setting.HEARD, FAULTS.index(fault)
+
+    def _role(self, test: Voice, model: Voice) -> Role:
+        is_unseen = test.corpus == self.unseen_corpus
+        if test is model:
+            return Role.SAME_DAY if is_unseen else Role.ANOTHER_DAY
+        is_like_pitch = abs(self._pitches[test] - self._pitches[model]) < MAX_SEMITONES
+        return Role.HARD_STRANGER if is_unseen and is_like_pitch else Role.EASY_STRANGER
 
     @cached_property
     def _pitches(self) -> dict[Voice, float]:
@@ -126,22 +171,25 @@ class Fold:
         return (TESTS @ tests).flatten(0, 1), (MODELS @ enrolment).flatten(0, 1)
 
     @cached_property
-    def _pairs(self) -> tuple[Tensor, Tensor]:
-        """Each trial's test and model."""
+    def _meetings(self) -> list[tuple[int, int]]:
+        """The sittings whose tests and models meet, by number."""
         present = {(sitting.voice, sitting.channel) for sitting in self.sittings}
 
         def meet(test: Sitting, model: Sitting) -> bool:
             """Those who shared a channel meet on it, and with models of their audio as it was recorded."""
             if model.channel not in (test.channel, 0) or (model.voice, test.channel) not in present:
                 return False
-            if self.unseen_corpus not in (test.voice.corpus, model.voice.corpus):
-                return True
-            # The unseen corpus has no second recordings.
-            return test.voice.corpus == model.voice.corpus and test.voice is not model.voice
+            return (test.voice in self.readers) == (model.voice in self.readers)
 
-        is_trial = torch.tensor([[meet(test, model) for model in self.sittings] for test in self.sittings])
-        by_clip = is_trial.repeat_interleave(len(TESTS), 0).repeat_interleave(len(MODELS), 1)
-        tests, models = by_clip.nonzero().T
+        numbers = range(len(self.sittings))
+        return [pair for pair in product(numbers, numbers) if meet(self.sittings[pair[0]], self.sittings[pair[1]])]
+
+    @cached_property
+    def _pairs(self) -> tuple[Tensor, Tensor]:
+        """Each trial's test and model."""
+        trials = product(self._meetings, range(len(TESTS)), range(len(MODELS)))
+        pairs = [(len(TESTS) * test + row, len(MODELS) * model + column) for (test, model), row, column in trials]
+        tests, models = torch.tensor(pairs).T
         return tests, models
 
 
@@ -149,13 +197,14 @@ def make_folds(voices: Sequence[Voice], noises: Noises) -> list[Fold]:
     long_enough = [voice for voice in voices if _is_long_enough(voice)]
     all_readers = [voice for voice in long_enough if len(voice.sessions) > 1]
     folds = []
-    for number, corpus in enumerate([LEARNERS, COMMANDS]):
+    for number, corpus in enumerate(UNSEEN_CORPORA):
         # Children sound alike to a model that has heard none, and the shipped one has.
         strangers = evenly([voice for voice in long_enough if voice.corpus == corpus and voice.is_adult], MAX_STRANGERS)
         readers = all_readers[number::2]
         unheard = ODD_FAULTS[number::2]
-        sittings = _record(strangers, readers, [*COMMON_FAULTS, *unheard, *unheard], noises, seed=number)
-        folds.append(Fold(corpus, set(unheard), readers, sittings))
+        faults = ROUNDS * [*COMMON_FAULTS, *unheard, *unheard]
+        sittings = _record(strangers, readers, faults, noises, seed=number)
+        folds.append(Fold(corpus, set(unheard), readers, faults, sittings))
     return folds
 
 
@@ -170,9 +219,9 @@ def _record(
 ) -> list[Sitting]:
     random = np.random.default_rng(seed)
     plans = [(voice, 0, Channel()) for voice in strangers + readers]
-    for number, fault in enumerate(ROUNDS * faults, 1):
+    for number, fault in enumerate(faults, 1):
         # The last round's have further faults.
-        others = draw_faults(0.0, random) if number > (ROUNDS - 1) * len(faults) else set()
+        others = draw_faults(0.0, random) if number > len(faults) * (ROUNDS - 1) // ROUNDS else set()
         channel = draw_channel({fault, *others}, noises, random)
         for voices, count in [(strangers, STRANGERS_EACH), (readers, READERS_EACH)]:
             plans += [(voices[index], number, channel) for index in random.permutation(len(voices))[:count]]

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fgmm_plugin.backends import TrainingSet, View
+from fgmm_plugin.backends import SessionView, TrainingSet, View
 from fgmm_plugin.frontend.silero import without_pauses
 from fgmm_plugin.runtime.workers import map_in_workers
 from fgmm_plugin.system.development import evenly
 
-from .channels import Noises, draw_channel, draw_faults
+from .channels import Noises, draw_channel, draw_faults, draw_lone_fault
 from .corpora import COMMANDS, DEV_READERS, LEARNERS, RATE, READERS, Voice
 
 PIECE_SECONDS = 3.0
@@ -32,6 +32,23 @@ COHORT_SECONDS = 10.0
 MIN_COHORT_SECONDS = 7.0
 # The share of the cohort whose steadiness counts as usual.
 USUAL_STEADINESS = 0.75
+# So many pieces with no fault show what ordinary sessions are like.
+ORDINARY_PIECES = 800
+# A view learns the mark of each of these faults from the same pieces with and without it.
+MARKED_PIECES = 200
+DISTORTIONS = ("bent", "crossed", "clipped", "rough")
+OTHER_MARKED_FAULTS = (
+    "quantised",
+    "compressed",
+    "gated",
+    "suppressed",
+    "coded",
+    "aliased",
+    "dispersed",
+    "noisy",
+    "hall",
+    "uneven",
+)
 
 
 @dataclass(frozen=True)
@@ -50,13 +67,19 @@ class Material:
     pieces: list[Piece]
     wide_cohort: list[Piece]
     narrow_cohort: list[Piece]
+    unmarked: list[Piece]
+    marked: list[list[Piece]]  # for each fault, those same pieces with it
 
     @classmethod
     def draw(cls, voices: Sequence[Voice], noises: Noises) -> "Material":
         talkers = [voice for voice in voices for _ in range(_count_pieces(voice))]
         cohort = _choose_cohort(voices)
+        pieces = _draw_pieces(talkers, PIECE_SECONDS, TELEPHONE_SHARE, noises)
+        unmarked = evenly([piece for piece in pieces if not piece.faults], MARKED_PIECES)
         return cls(
-            pieces=_draw_pieces(talkers, PIECE_SECONDS, TELEPHONE_SHARE, noises),
+            pieces=pieces,
+            unmarked=unmarked,
+            marked=_mark(unmarked, noises),
             wide_cohort=_draw_pieces(cohort, COHORT_SECONDS, 0.0, noises),
             narrow_cohort=_draw_pieces(cohort, COHORT_SECONDS, TELEPHONE_SHARE, noises),
         )
@@ -67,6 +90,7 @@ class ViewTrainer:
 
     def __init__(self, view: View, material: Material) -> None:
         self.view = view
+        self.material = material
         self.cohort = material.wide_cohort if view.is_wide else material.narrow_cohort
         self.pieces = [piece for piece in material.pieces if not (view.is_wide and "telephone" in piece.faults)]
         if view.backend.encoder.pretrained:
@@ -78,8 +102,33 @@ class ViewTrainer:
         frames = [self.frames[index] for index in kept]
         speakers = [self.pieces[index].voice.name for index in kept]
         self.view.backend.fit(TrainingSet(frames, speakers))
-        rows = [self.view.describe(piece.samples) for piece in self.cohort if not leaves_out(piece)]
-        self.view.fit_cohort(torch.stack(rows), USUAL_STEADINESS)
+        cohort = [piece for piece in self.cohort if not leaves_out(piece)]
+        self.view.fit_cohort(self._describe(cohort), USUAL_STEADINESS)
+        if isinstance(self.view, SessionView):
+            faultless = [self.pieces[index] for index in kept if not self.pieces[index].faults]
+            self.view.fit_sessions(self._describe(evenly(faultless, ORDINARY_PIECES)))
+            self._fit_marks(self.view, leaves_out)
+
+    def _fit_marks(self, view: SessionView, leaves_out: Callable[[Piece], bool]) -> None:
+        sets = [self.material.unmarked, *self.material.marked]
+        kept = [[piece for piece in pieces if not leaves_out(piece)] for pieces in sets]
+        without_fault, *with_each_fault = (self._describe(pieces) for pieces in kept if pieces)
+        view.fit_marks(without_fault, with_each_fault)
+
+    def _describe(self, pieces: Sequence[Piece]) -> Tensor:
+        return torch.stack([self.view.describe(piece.samples) for piece in pieces])
+
+
+def _mark(pieces: Sequence[Piece], noises: Noises) -> list[list[Piece]]:
+    """The pieces with each fault by itself. The distortions come twice, since treble may be raised before them."""
+    random = np.random.default_rng(0)
+    kinds = [(fault, False) for fault in DISTORTIONS + OTHER_MARKED_FAULTS] + [(fault, True) for fault in DISTORTIONS]
+
+    def with_fault(piece: Piece, fault: str, is_emphasised: bool) -> Piece:
+        effect = draw_lone_fault(fault, is_emphasised, noises, random)
+        return Piece(piece.voice, torch.from_numpy(effect(piece.samples.numpy())), {fault})
+
+    return [[with_fault(piece, *kind) for piece in pieces] for kind in kinds]
 
 
 def _choose_cohort(voices: Sequence[Voice]) -> list[Voice]:

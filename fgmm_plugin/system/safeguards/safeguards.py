@@ -24,6 +24,8 @@ NOVEL_PITCH_FRACTION = 1.4
 LENIENCY = 10.0
 # Where nothing suggests a strange channel, the witness stops only what it would reject at this many times the rate.
 TRUSTING_LENIENCY = 30.0
+# Where it hears a fault, and the newcomer's own score stands out too, it aims this many times under the rate.
+SUSPECT_STRICTNESS = 2.0
 # In place of a witness that an upgrade took away.
 UNWITNESSED_FRACTION = 0.8
 MAX_RATE = 0.5
@@ -93,11 +95,14 @@ class Safeguards:
         opinion = witness.score(channel.voiceprint, speech)
         if opinion is None:
             return threshold
+        suspicion = self._open_set.suspicion(name)
+        if self.system.channels.are_alike and witness.hears_fault(channel.voiceprint):
+            rate /= SUSPECT_STRICTNESS**suspicion
         if opinion >= witness.threshold(rate):
             return lenient_threshold
 
         # It doubts. The more the channel is in doubt too, the less of that the test can bear.
-        doubted_rate = rate * TRUSTING_LENIENCY ** (1 - self._open_set.suspicion(name))
+        doubted_rate = rate * TRUSTING_LENIENCY ** (1 - suspicion)
         shortfall = witness.threshold(min(doubted_rate, MAX_RATE)) - opinion
         return max(threshold, score + shortfall) if shortfall > 0 else threshold
 
